@@ -1,0 +1,2 @@
+//! Tensor memory with no OS.
+#![no_std]
