@@ -1,2 +1,45 @@
-//! Tensor memory with no OS.
+//! The part of Tenure that needs no operating system.
+//!
+//! - [`Arena`], [`SharedArena`] and [`StaticArena`] bump through memory that you supply.
+//! - [`pool::Pool`] places blocks that are freed in any order.
+//! - With the `alloc` feature, a `Workspace` runs both over a backing, such as RAM or a GPU.
+//!
+//! Programs that have `std` add the `tenure` crate, which re-exports this one.
 #![no_std]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+
+mod arena;
+mod counters;
+mod error;
+mod identity;
+pub mod pool;
+mod sync;
+
+#[cfg(feature = "alloc")]
+pub mod backing;
+#[cfg(feature = "alloc")]
+mod pages;
+#[cfg(feature = "alloc")]
+mod store;
+#[cfg(feature = "alloc")]
+pub mod workspace;
+
+pub mod policy;
+
+pub use arena::{Arena, SharedArena, StaticArena};
+pub use bytemuck::{Pod, Zeroable};
+pub use counters::{Counters, Event};
+pub use error::{BackingError, Error, OutOfMemory, Shortage};
+pub use policy::Config;
+pub use pool::Block;
+#[cfg(feature = "alloc")]
+pub use workspace::{Buffer, Scope};
+
+/// One kibibyte.
+pub const KIB: u64 = 1 << 10;
+/// One mebibyte.
+pub const MIB: u64 = 1 << 20;
+/// One gibibyte.
+pub const GIB: u64 = 1 << 30;

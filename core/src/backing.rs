@@ -1,0 +1,86 @@
+//! What the bytes are. A workspace decides where blocks go, and asks its backing for the memory
+//! behind those addresses.
+
+use core::ops::Range;
+
+use crate::BackingError;
+
+/// Marks a backing whose addresses this program can read and write.
+#[derive(Debug)]
+pub enum Host {}
+
+/// How a backing puts memory behind addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Paging {
+    /// Pages are committed and released where they are.
+    InPlace,
+    /// An idle page can also move to another address.
+    Movable,
+    /// A moved page keeps its old address too, so that moving it back costs no call.
+    Aliased,
+    /// There is no reserved range. Memory comes in segments, at addresses that the backing picks.
+    Segments,
+}
+
+/// The addresses that a backing offers, and their units.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Geometry {
+    /// How memory gets behind the addresses.
+    pub paging: Paging,
+    /// The reserved addresses, in whole pages. Unused with [`Paging::Segments`].
+    pub addresses: Range<u64>,
+    /// The unit of memory: a power of two.
+    pub page_size: u64,
+    /// The unit of blocks, and so their least alignment: a power of two up to the page size.
+    pub grain: u64,
+}
+
+impl Geometry {
+    /// Fills in the fields of the same names.
+    pub const fn new(paging: Paging, addresses: Range<u64>, page_size: u64, grain: u64) -> Self {
+        Self { paging, addresses, page_size, grain }
+    }
+}
+
+/// A source of memory. A call that fails must change nothing.
+///
+/// # Safety
+///
+/// If `Place` is [`Host`]: addresses are those of pointers with exposed provenance. From when they
+/// are committed, aliased or taken as a segment until they are released or the backing is dropped,
+/// they can be read and written, and nothing but the backing's owner uses them. Moving the backing
+/// does not change that.
+pub unsafe trait Backing {
+    /// [`Host`], or another type if the memory is somewhere else.
+    type Place;
+
+    /// Reserves addresses, before any other call. `limit` is a hint of the most that will be held.
+    fn reserve(&mut self, limit: Option<u64>) -> Result<Geometry, BackingError>;
+
+    /// Puts new memory behind pages that have none.
+    fn commit(&mut self, pages: Range<u64>) -> Result<(), BackingError>;
+
+    /// Takes the memory from behind a run of pages ([`Paging::InPlace`]), a segment, or else one
+    /// page. The memory is given up with its last address.
+    fn release(&mut self, pages: Range<u64>) -> Result<(), BackingError>;
+
+    /// Puts the memory of the page at `from` behind the page at `to` as well.
+    fn alias(&mut self, from: u64, to: u64) -> Result<(), BackingError> {
+        let _ = (from, to);
+        Err(BackingError::new("alias", "this backing cannot move pages", 0))
+    }
+
+    /// Takes `size` bytes as a new segment, and returns its address, a multiple of the grain.
+    fn take_segment(&mut self, size: u64) -> Result<u64, BackingError> {
+        let _ = size;
+        Err(BackingError::new("take_segment", "this backing has no segments", 0))
+    }
+
+    /// Waits for the work that was queued on freed blocks, and says whether there could be any.
+    /// It is called before their pages are released.
+    fn drain(&mut self) -> Result<bool, BackingError> {
+        Ok(false)
+    }
+}

@@ -1,0 +1,75 @@
+//! What a workspace reports: running figures, and events as they happen.
+
+/// A workspace's figures, which mean the same on every backing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// The bytes that live pool blocks asked for, plus the used part of the front.
+    pub live_bytes: u64,
+    /// The most live bytes at once.
+    pub peak_live_bytes: u64,
+    /// Physical memory taken from the backing. This is what a limit counts.
+    pub held_bytes: u64,
+    /// The most held bytes at once.
+    pub peak_held_bytes: u64,
+    /// Requests that were refused.
+    pub refusals: u64,
+    /// Calls that took, mapped, moved or released memory.
+    pub backing_calls: u64,
+    /// Idle pages that were mapped to another address.
+    pub page_moves: u64,
+    /// Times that the caller waited for queued work before a page could be unmapped.
+    pub waits: u64,
+    /// Cycles that have ended.
+    pub cycles: u64,
+    /// The size of the front: the block that scopes bump through.
+    pub front_bytes: u64,
+    /// How far the front is used.
+    pub front_offset: u64,
+    /// Rounded bytes that the open scopes took from the pool because the front had no room.
+    pub spilled_bytes: u64,
+    /// The number of those requests.
+    pub spills: u64,
+    /// The front that would have held the open cycle so far.
+    pub this_cycle_bytes: u64,
+    /// The same for the last cycle that ended.
+    pub last_cycle_bytes: u64,
+    /// The largest of any cycle that ended.
+    pub max_cycle_bytes: u64,
+}
+
+/// Something that a workspace has just done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A block was given out.
+    #[non_exhaustive]
+    Allocated {
+        /// Where it starts.
+        address: u64,
+        /// The bytes asked for.
+        size: u64,
+    },
+    /// A block was dropped or freed, or its scope ended.
+    #[non_exhaustive]
+    Freed {
+        /// Where it started.
+        address: u64,
+        /// The bytes asked for.
+        size: u64,
+    },
+    /// A request was refused.
+    #[non_exhaustive]
+    Refused {
+        /// The bytes asked for.
+        size: u64,
+    },
+    /// The workspace took memory from its backing, or gave some back.
+    #[non_exhaustive]
+    Held {
+        /// The bytes that it holds now.
+        bytes: u64,
+    },
+    /// A cycle ended.
+    CycleEnded,
+}

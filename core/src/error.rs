@@ -1,0 +1,128 @@
+//! What can go wrong. No error allocates, and none leaves an allocator half-changed.
+
+use core::fmt;
+
+/// Why a request was refused. The allocator stays usable after every one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no room for the request.
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+    /// The size, once multiplied out and padded, is more than an address can count.
+    #[error("the requested size overflows")]
+    SizeOverflow,
+    /// The alignment is not a power of two.
+    #[error("alignment {0} is not a power of two")]
+    BadAlignment(u64),
+    /// The block came from a different allocator.
+    #[error("the block belongs to another allocator")]
+    ForeignBlock,
+    /// Source and destination differ in length.
+    #[error("cannot copy {from} elements to {to}")]
+    #[non_exhaustive]
+    LengthMismatch {
+        /// Elements in the source.
+        from: u64,
+        /// Elements in the destination.
+        to: u64,
+    },
+    /// Live blocks already need more than the new limit.
+    #[error("cannot lower the limit to {limit} bytes: live blocks hold {needed}")]
+    #[non_exhaustive]
+    LimitTooLow {
+        /// The limit that was asked for.
+        limit: u64,
+        /// The least that could be held now.
+        needed: u64,
+    },
+    /// The settings contradict each other, or one is out of range.
+    #[error("bad configuration: {0}")]
+    BadConfig(&'static str),
+    /// The program has made `usize::MAX` allocators, so new ones cannot be told from old ones.
+    #[error("every allocator identity has been used")]
+    IdentitiesExhausted,
+    /// The operating system or the driver failed a call.
+    #[error(transparent)]
+    Backing(#[from] BackingError),
+}
+
+impl Error {
+    /// Makes [`Error::LengthMismatch`], for crates that build on this one.
+    #[doc(hidden)]
+    pub const fn length_mismatch(from: u64, to: u64) -> Self {
+        Self::LengthMismatch { from, to }
+    }
+}
+
+/// The state of an allocator at the moment when it had no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "out of memory: {cause} (requested {requested} bytes; {live} live, {held} held, \
+     largest free block {largest_free})"
+)]
+#[non_exhaustive]
+pub struct OutOfMemory {
+    /// What ran out.
+    pub cause: Shortage,
+    /// Bytes asked for.
+    pub requested: u64,
+    /// Bytes in use.
+    pub live: u64,
+    /// Bytes that the allocator had, in use or not.
+    pub held: u64,
+    /// The largest block that was free.
+    pub largest_free: u64,
+}
+
+/// What ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shortage {
+    /// The arena or address range has no gap that is large enough.
+    Space,
+    /// The request would go past this byte limit.
+    Limit(u64),
+    /// The machine or device has no more memory to give.
+    Backing,
+    /// There is no room to record another block.
+    Records,
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Space => f.write_str("no free block is large enough"),
+            Self::Limit(limit) => write!(f, "the limit of {limit} bytes is reached"),
+            Self::Backing => f.write_str("the machine or device has none left"),
+            Self::Records => f.write_str("the table of blocks is full"),
+        }
+    }
+}
+
+/// A failed call to the operating system or a driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{call} failed: {reason} (code {code})")]
+#[non_exhaustive]
+pub struct BackingError {
+    /// The call that failed.
+    pub call: &'static str,
+    /// The cause in words.
+    pub reason: &'static str,
+    /// The system's or driver's own code, or 0.
+    pub code: i32,
+    /// Whether the cause was a lack of memory, so that giving some back might help.
+    pub exhausted: bool,
+}
+
+impl BackingError {
+    /// A failure that more memory would not cure.
+    pub const fn new(call: &'static str, reason: &'static str, code: i32) -> Self {
+        Self { call, reason, code, exhausted: false }
+    }
+
+    /// A failure for lack of memory.
+    pub const fn exhausted(call: &'static str, code: i32) -> Self {
+        Self { call, reason: "out of memory", code, exhausted: true }
+    }
+}

@@ -1,0 +1,318 @@
+//! The page policy: which pages of the address range have memory behind them.
+//!
+//! A *frame* is one page of physical memory. It may be mapped at several pages, but is *active* at
+//! only one, and its other mappings are *dormant*. An active page is *occupied* if a live block
+//! touches it, and otherwise *idle*. Every page that a live block touches is active, so two live
+//! blocks never share bytes of a frame.
+//!
+//! Gaps are always merged, so a page is free of blocks exactly when it lies inside one gap. That
+//! is why no page needs a count of its blocks.
+
+mod bitmap;
+
+use alloc::collections::TryReserveError;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use crate::BackingError;
+use crate::backing::{Backing, Geometry, Paging};
+use crate::pool::Cut;
+use crate::store::Metered;
+use bitmap::Bitmap;
+
+const NO_FRAME: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug)]
+struct Page {
+    frame: u32,
+    /// The backing's count of drains when the page last went dormant. If that count has moved on,
+    /// no queued work can still use this address.
+    dormant_since: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pages {
+    base: u64,
+    shift: u32,
+    paging: Paging,
+    idle: Bitmap,
+    occupied: usize,
+    pages: Vec<Page>,
+    /// For each frame, the page where it is active.
+    active_at: Vec<usize>,
+    spare_frames: Vec<u32>,
+    /// Kept between requests so that the slow path does not allocate.
+    missing: Vec<usize>,
+}
+
+fn grow<T: Clone>(list: &mut Vec<T>, len: usize, filler: T) -> Result<(), TryReserveError> {
+    if len > list.len() {
+        list.try_reserve(len - list.len())?;
+        list.resize(len, filler);
+    }
+    Ok(())
+}
+
+impl Pages {
+    pub(crate) fn new(geometry: &Geometry) -> Self {
+        Self {
+            base: geometry.addresses.start,
+            shift: geometry.page_size.ilog2(),
+            paging: geometry.paging,
+            idle: Bitmap::default(),
+            occupied: 0,
+            pages: Vec::new(),
+            active_at: Vec::new(),
+            spare_frames: Vec::new(),
+            missing: Vec::new(),
+        }
+    }
+
+    /// The most pages that a range may have, so that frame numbers fit.
+    pub(crate) const MOST: u64 = NO_FRAME as u64;
+
+    pub(crate) fn bytes(&self, pages: usize) -> u64 {
+        (pages as u64) << self.shift
+    }
+
+    pub(crate) fn whole_pages_in(&self, bytes: u64) -> usize {
+        (bytes >> self.shift).min(Self::MOST) as usize
+    }
+
+    pub(crate) fn occupied(&self) -> usize {
+        self.occupied
+    }
+
+    pub(crate) fn held(&self) -> usize {
+        self.active_at.len() - self.spare_frames.len()
+    }
+
+    /// The pages that only this block keeps occupied.
+    #[inline(always)]
+    pub(crate) fn owned_by(&self, Cut { stretch, gap }: &Cut) -> Range<usize> {
+        let below = |address: u64| ((address - self.base) >> self.shift) as usize;
+        let above = |address: u64| below(address + ((1 << self.shift) - 1));
+        below(stretch.start).max(above(gap.start))..above(stretch.end).min(below(gap.end))
+    }
+
+    /// The largest block that fits at the start of `gap` and occupies at most `budget` more pages.
+    pub(crate) fn room_in(&self, gap: Range<u64>, budget: usize) -> u64 {
+        let whole = self.owned_by(&Cut { stretch: gap.clone(), gap: gap.clone() });
+        let end = if whole.len() <= budget { gap.end } else { self.address(whole.start + budget) };
+        end - gap.start
+    }
+
+    /// The warm path: succeeds if all the pages are idle.
+    #[inline(always)]
+    pub(crate) fn try_occupy(&mut self, pages: Range<usize>) -> bool {
+        if pages.is_empty() {
+            return true;
+        }
+        let all_idle = self.idle.remove_whole_range(pages.clone());
+        if all_idle {
+            self.occupied += pages.len();
+        }
+        all_idle
+    }
+
+    #[inline(always)]
+    pub(crate) fn vacate(&mut self, pages: Range<usize>) {
+        if !pages.is_empty() {
+            self.occupied -= pages.len();
+            self.idle.insert_range(pages);
+        }
+    }
+
+    /// Grows the tables, so that [`Self::occupy`] cannot run out of heap half-way.
+    pub(crate) fn prepare(&mut self, pages: &Range<usize>) -> Result<(), TryReserveError> {
+        self.idle.grow(pages.end)?;
+        grow(&mut self.pages, pages.end, Page { frame: NO_FRAME, dormant_since: 0 })?;
+        self.missing.clear();
+        self.missing.try_reserve(pages.len())?;
+        self.active_at.try_reserve(pages.len())?;
+        self.spare_frames.try_reserve(self.held() + pages.len())
+    }
+
+    /// Gets memory behind all the pages. New memory is taken until `cap` pages are held, and past
+    /// that only when no page is idle. After a failure the pages that got memory are idle.
+    pub(crate) fn occupy<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        pages: Range<usize>,
+        cap: usize,
+    ) -> Result<(), BackingError> {
+        let mut missing = core::mem::take(&mut self.missing);
+        self.idle.remove_range(pages.clone(), &mut missing);
+        let drains = backing.drains();
+        missing.retain(|&page| !self.wake(page, drains));
+        self.occupied += pages.len() - missing.len();
+
+        let mut result = self.supply(backing, &missing, cap);
+        if result.is_err_and(|error| error.exhausted) && self.held() > self.occupied {
+            missing.retain(|&page| !self.is_active(page));
+            result = self.supply(backing, &missing, 0);
+        }
+        if result.is_err() {
+            for page in pages {
+                if self.is_active(page) {
+                    self.vacate(page..page + 1);
+                }
+            }
+        }
+        self.missing = missing;
+        result
+    }
+
+    /// Makes a dormant page active, if its frame is idle. This costs no call to the backing.
+    #[inline(always)]
+    fn wake(&mut self, page: usize, drains: u32) -> bool {
+        let frame = self.pages[page].frame as usize;
+        let Some(&active) = self.active_at.get(frame) else { return false };
+        if !self.idle.contains(active) {
+            return false;
+        }
+        self.idle.remove(active);
+        self.pages[active].dormant_since = drains;
+        self.active_at[frame] = page;
+        true
+    }
+
+    fn is_active(&self, page: usize) -> bool {
+        self.active_at.get(self.pages[page].frame as usize) == Some(&page)
+    }
+
+    fn address(&self, page: usize) -> u64 {
+        self.base + self.bytes(page)
+    }
+
+    fn addresses(&self, pages: Range<usize>) -> Range<u64> {
+        self.address(pages.start)..self.address(pages.end)
+    }
+
+    fn supply<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        missing: &[usize],
+        cap: usize,
+    ) -> Result<(), BackingError> {
+        let over_cap = (self.held() + missing.len()).saturating_sub(cap);
+        let reused = over_cap.min(missing.len()).min(self.held() - self.occupied);
+        for &page in missing {
+            self.unmap_dormant(backing, page)?;
+        }
+        if self.paging == Paging::InPlace {
+            self.release_idle(backing, reused)?;
+            return self.commit(backing, missing);
+        }
+        let (fresh, moved) = missing.split_at(missing.len() - reused);
+        self.commit(backing, fresh)?;
+        self.move_idle(backing, moved)
+    }
+
+    fn commit<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        pages: &[usize],
+    ) -> Result<(), BackingError> {
+        for run in pages.chunk_by(|low, high| low + 1 == *high) {
+            backing.commit(self.addresses(run[0]..run[0] + run.len()))?;
+            for &page in run {
+                let frame = self.spare_frames.pop().unwrap_or_else(|| {
+                    self.active_at.push(page);
+                    self.active_at.len() as u32 - 1
+                });
+                self.active_at[frame as usize] = page;
+                self.pages[page].frame = frame;
+            }
+            self.occupied += run.len();
+        }
+        Ok(())
+    }
+
+    /// Best fit keeps to low addresses, so the highest idle pages are the least likely to be missed.
+    fn move_idle<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        pages: &[usize],
+    ) -> Result<(), BackingError> {
+        if pages.is_empty() {
+            return Ok(());
+        }
+        if self.paging == Paging::Movable {
+            backing.drain()?;
+        }
+        let mut source = usize::MAX;
+        for &page in pages.iter().rev() {
+            source = self.idle.highest_below(source).expect("the idle pages were counted");
+            backing.alias(self.address(source), self.address(page))?;
+            self.pages[page].frame = self.pages[source].frame;
+            self.wake(page, backing.drains());
+            self.occupied += 1;
+            if self.paging == Paging::Movable {
+                self.unmap(backing, source)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn unmap_dormant<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        page: usize,
+    ) -> Result<(), BackingError> {
+        if self.pages[page].frame == NO_FRAME {
+            return Ok(());
+        }
+        if self.pages[page].dormant_since == backing.drains() {
+            backing.drain()?;
+        }
+        self.unmap(backing, page)
+    }
+
+    fn unmap<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        page: usize,
+    ) -> Result<(), BackingError> {
+        backing.unmap_alias(self.addresses(page..page + 1))?;
+        self.pages[page].frame = NO_FRAME;
+        Ok(())
+    }
+
+    /// Gives the `count` highest idle pages back to the backing.
+    pub(crate) fn release_idle<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        count: usize,
+    ) -> Result<(), BackingError> {
+        let chosen = core::iter::successors(self.idle.highest_below(usize::MAX), |&page| {
+            self.idle.highest_below(page)
+        });
+        let Some(lowest) = chosen.take(count).last() else { return Ok(()) };
+        backing.drain()?;
+        let in_place = self.paging == Paging::InPlace;
+        // A frame's memory goes with its last mapping, so the dormant ones go first.
+        for page in 0..if in_place { 0 } else { self.pages.len() } {
+            if let Some(&active) = self.active_at.get(self.pages[page].frame as usize)
+                && active != page
+                && active >= lowest
+                && self.idle.contains(active)
+            {
+                self.unmap(backing, page)?;
+            }
+        }
+        let mut start = usize::MAX;
+        while let Some(last) = self.idle.highest_below(start).filter(|&page| page >= lowest) {
+            start = last;
+            while in_place && start > lowest && self.idle.contains(start - 1) {
+                start -= 1;
+            }
+            backing.release(self.addresses(start..last + 1))?;
+            for page in start..=last {
+                self.idle.remove(page);
+                self.spare_frames.push(core::mem::replace(&mut self.pages[page].frame, NO_FRAME));
+            }
+        }
+        Ok(())
+    }
+}

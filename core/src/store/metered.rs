@@ -1,0 +1,89 @@
+//! The one door to a backing, so that every call and every byte is counted.
+
+use core::ops::Range;
+
+use crate::backing::{Backing, Geometry};
+use crate::{BackingError, Counters};
+
+#[derive(Debug)]
+pub(crate) struct Metered<B> {
+    backing: B,
+    held: u64,
+    peak_held: u64,
+    calls: u64,
+    moves: u64,
+    waits: u64,
+    drains: u32,
+}
+
+impl<B: Backing> Metered<B> {
+    pub(super) fn new(backing: B) -> Self {
+        Self { backing, held: 0, peak_held: 0, calls: 0, moves: 0, waits: 0, drains: 0 }
+    }
+
+    pub(crate) fn held(&self) -> u64 {
+        self.held
+    }
+
+    /// Wrapping is harmless: an old count that matches again only causes a needless wait.
+    pub(crate) fn drains(&self) -> u32 {
+        self.drains
+    }
+
+    pub(crate) fn report(&self, counters: &mut Counters) {
+        counters.held_bytes = self.held;
+        counters.peak_held_bytes = self.peak_held;
+        counters.backing_calls = self.calls;
+        counters.page_moves = self.moves;
+        counters.waits = self.waits;
+    }
+
+    fn call(&mut self) -> &mut B {
+        self.calls += 1;
+        &mut self.backing
+    }
+
+    fn took(&mut self, bytes: u64) {
+        self.held += bytes;
+        self.peak_held = self.peak_held.max(self.held);
+    }
+
+    pub(super) fn reserve(&mut self, limit: Option<u64>) -> Result<Geometry, BackingError> {
+        self.call().reserve(limit)
+    }
+
+    pub(crate) fn commit(&mut self, pages: Range<u64>) -> Result<(), BackingError> {
+        self.call().commit(pages.clone())?;
+        self.took(pages.end - pages.start);
+        Ok(())
+    }
+
+    pub(super) fn take_segment(&mut self, size: u64) -> Result<u64, BackingError> {
+        let address = self.call().take_segment(size)?;
+        self.took(size);
+        Ok(address)
+    }
+
+    pub(crate) fn alias(&mut self, from: u64, to: u64) -> Result<(), BackingError> {
+        self.call().alias(from, to)?;
+        self.moves += 1;
+        Ok(())
+    }
+
+    /// Releases an address whose memory stays mapped at another.
+    pub(crate) fn unmap_alias(&mut self, page: Range<u64>) -> Result<(), BackingError> {
+        self.call().release(page)
+    }
+
+    pub(crate) fn release(&mut self, pages: Range<u64>) -> Result<(), BackingError> {
+        self.call().release(pages.clone())?;
+        self.held -= pages.end - pages.start;
+        Ok(())
+    }
+
+    pub(crate) fn drain(&mut self) -> Result<(), BackingError> {
+        self.waits += u64::from(self.backing.drain()?);
+        self.drains = self.drains.wrapping_add(1);
+        Ok(())
+    }
+}

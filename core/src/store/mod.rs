@@ -1,0 +1,222 @@
+//! A pool whose blocks have memory behind them: placement, pages and the limit, joined.
+
+mod metered;
+mod segments;
+
+use core::ops::Range;
+
+pub(crate) use metered::Metered;
+
+use crate::backing::{Backing, Geometry, Paging};
+use crate::pages::Pages;
+use crate::pool::{Block, Cut, Growable, Pool, check_request};
+use crate::{BackingError, Error, MIB, OutOfMemory, Shortage};
+
+#[derive(Debug)]
+pub(crate) struct Store<B> {
+    pool: Pool<Growable>,
+    /// `None` until addresses are reserved, and for a backing of segments.
+    pages: Option<Pages>,
+    geometry: Option<Geometry>,
+    pub(crate) backing: Metered<B>,
+    limit: Option<u64>,
+    soft_cap: Option<bool>,
+    idle_first: bool,
+    peak_live: u64,
+}
+
+impl<B: Backing> Store<B> {
+    pub(crate) fn new(backing: B, limit: Option<u64>, soft_cap: Option<bool>) -> Self {
+        let (pool, backing) = (Pool::without_range(1), Metered::new(backing));
+        Self {
+            pool,
+            pages: None,
+            geometry: None,
+            backing,
+            limit,
+            soft_cap,
+            idle_first: false,
+            peak_live: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn live(&self) -> u64 {
+        self.pool.live_bytes()
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocate(&mut self, size: u64, align: u64) -> Result<Block, Error> {
+        check_request(size, align)?;
+        let block = match &mut self.pages {
+            Some(pages) => match self.pool.place(size, align) {
+                Ok((block, cut)) if pages.try_occupy(pages.owned_by(&cut)) => block,
+                Ok((block, cut)) => self.back(block, cut, align)?,
+                Err(cause) => return Err(self.shortage(cause, size)),
+            },
+            None => self.allocate_unpaged(size, align)?,
+        };
+        self.peak_live = self.peak_live.max(self.live());
+        Ok(block)
+    }
+
+    #[inline(always)]
+    pub(crate) fn check_owner(&self, block: &Block) -> Result<(), Error> {
+        self.pool.check_owner(block)
+    }
+
+    /// The block must be one of this store's.
+    #[inline(always)]
+    pub(crate) fn free(&mut self, block: Block) {
+        let cut = self.pool.remove(block);
+        if let Some(pages) = &mut self.pages {
+            pages.vacate(pages.owned_by(&cut));
+        }
+    }
+
+    /// Frees the end of one of this store's blocks, and says whether that gained anything.
+    pub(crate) fn truncate(&mut self, block: &mut Block, size: u64) -> bool {
+        // The end of a segment is of no use to anyone else.
+        let Some(pages) = &mut self.pages else { return false };
+        self.pool.truncate(block, size).map(|cut| pages.vacate(pages.owned_by(&cut))).is_some()
+    }
+
+    /// As [`Self::allocate`], but all idle memory is used up before any new memory is taken.
+    pub(crate) fn allocate_from_idle(&mut self, size: u64, align: u64) -> Result<Block, Error> {
+        self.idle_first = true;
+        let block = self.allocate(size, align);
+        self.idle_first = false;
+        block
+    }
+
+    #[inline(never)]
+    fn allocate_unpaged(&mut self, size: u64, align: u64) -> Result<Block, Error> {
+        let Geometry { paging, page_size, .. } = match &self.geometry {
+            Some(geometry) => geometry.clone(),
+            None => self.reserve().map_err(|error| self.explain(error, size))?,
+        };
+        match paging {
+            Paging::Segments => self.allocate_in_segment(size, align, page_size),
+            _ => self.allocate(size, align),
+        }
+    }
+
+    fn reserve(&mut self) -> Result<Geometry, Error> {
+        let geometry = self.backing.reserve(self.limit)?;
+        let Geometry { page_size, grain, addresses: Range { start, end }, .. } = geometry;
+        let is_sound = page_size.is_power_of_two()
+            && grain.is_power_of_two()
+            && grain <= page_size
+            && (start | end).is_multiple_of(page_size)
+            && end.checked_sub(start).is_some_and(|len| len / page_size < Pages::MOST);
+        if !is_sound {
+            return Err(Error::BadConfig(
+                "the backing's geometry is not in whole power-of-two pages",
+            ));
+        }
+        let paged = geometry.paging != Paging::Segments;
+        self.pool = Pool::new(if paged { start..end } else { 0..0 }, grain)?;
+        self.pages = paged.then(|| Pages::new(&geometry));
+        Ok(self.geometry.insert(geometry).clone())
+    }
+
+    /// Gets memory behind a block that was just placed, or takes the block back.
+    #[inline(never)]
+    fn back(&mut self, mut block: Block, mut cut: Cut, align: u64) -> Result<Block, Error> {
+        let (size, cap, limit) = (block.size(), self.cap(), self.limit.unwrap_or(u64::MAX));
+        let pages = self.pages.as_mut().expect("only a paged store backs blocks");
+        let budget = pages.whole_pages_in(limit) - pages.occupied();
+        if pages.owned_by(&cut).len() > budget {
+            // A looser gap may lie on pages that are occupied anyway.
+            self.pool.remove(block);
+            let affordable =
+                |cut: &Cut, _| (pages.owned_by(cut).len() <= budget).then_some(cut.stretch.end);
+            match self.pool.place_where(size, align, affordable) {
+                Ok(placed) => (block, cut) = placed,
+                Err(_) => return Err(self.shortage(Shortage::Limit(limit), size)),
+            }
+        }
+        let needed = pages.owned_by(&cut);
+        let backed = if needed.is_empty() {
+            Ok(())
+        } else if pages.prepare(&needed).is_err() {
+            Err(None)
+        } else {
+            pages.occupy(&mut self.backing, needed, pages.whole_pages_in(cap)).map_err(Some)
+        };
+        let Err(failure) = backed else { return Ok(block) };
+        self.pool.remove(block);
+        Err(match failure {
+            Some(error) => self.explain(error.into(), size),
+            None => self.shortage(Shortage::Records, size),
+        })
+    }
+
+    /// How much may be held before idle memory is used in place of new memory.
+    fn cap(&self) -> u64 {
+        let paging = self.geometry.as_ref().map(|geometry| geometry.paging);
+        let peak = self.peak_live.max(self.live());
+        let soft = match paging {
+            _ if self.idle_first => 0,
+            // In RAM an idle page is cheap and a fault is not.
+            _ if !self.soft_cap.unwrap_or(paging != Some(Paging::InPlace)) => u64::MAX,
+            // Segments cannot be moved, only given back and taken again, so they get more slack.
+            Some(Paging::Segments) => peak.saturating_mul(2).saturating_add(64 * MIB),
+            _ => peak + peak / 50 + 16 * MIB,
+        };
+        soft.min(self.limit.unwrap_or(u64::MAX))
+    }
+
+    fn idle_bytes(&self) -> u64 {
+        match &self.pages {
+            Some(pages) => pages.bytes(pages.held() - pages.occupied()),
+            None => self.pool.empty_range_bytes(),
+        }
+    }
+
+    /// Gives idle memory back until at most `target` bytes are held, or none is idle.
+    pub(crate) fn shrink_to(&mut self, target: u64) -> Result<(), BackingError> {
+        let Some(pages) = &mut self.pages else { return self.release_segments(target) };
+        let excess = pages.held().saturating_sub(pages.whole_pages_in(target));
+        pages.release_idle(&mut self.backing, excess)
+    }
+
+    pub(crate) fn set_limit(&mut self, limit: Option<u64>) -> Result<(), Error> {
+        if let Some(limit) = limit {
+            let needed = self.backing.held() - self.idle_bytes();
+            if needed > limit {
+                return Err(Error::LimitTooLow { limit, needed });
+            }
+            self.shrink_to(limit)?;
+        }
+        self.limit = limit;
+        Ok(())
+    }
+
+    /// A backing that ran dry is reported like any other lack of memory.
+    fn explain(&self, error: Error, requested: u64) -> Error {
+        match error {
+            Error::Backing(error) if error.exhausted => self.shortage(Shortage::Backing, requested),
+            error => error,
+        }
+    }
+
+    #[cold]
+    pub(crate) fn shortage(&self, cause: Shortage, requested: u64) -> Error {
+        let held = self.backing.held();
+        let (cause, ceiling) = match (cause, self.limit) {
+            (Shortage::Space, Some(limit)) if requested > limit => (Shortage::Limit(limit), limit),
+            (Shortage::Backing, _) => (cause, held),
+            (_, limit) => (cause, limit.unwrap_or(u64::MAX)),
+        };
+        // A gap counts only as far as memory could be put behind it.
+        let largest_free = match &self.pages {
+            Some(pages) => {
+                let budget = pages.whole_pages_in(ceiling) - pages.occupied();
+                self.pool.free_ranges(0).map(|gap| pages.room_in(gap, budget)).max().unwrap_or(0)
+            }
+            None => self.pool.largest_free(),
+        };
+        OutOfMemory { cause, requested, live: self.live(), held, largest_free }.into()
+    }
+}

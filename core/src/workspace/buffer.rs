@@ -1,0 +1,148 @@
+//! What a scope gives out.
+
+use core::cell::RefCell;
+use core::fmt;
+use core::marker::PhantomData;
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ops::{Deref, DerefMut};
+use core::ptr::NonNull;
+
+use super::front::Front;
+use super::state::Source;
+
+/// Untyped bytes that borrow their scope. If they came from the pool, dropping returns them at once.
+pub struct Scratch<'s> {
+    address: u64,
+    ticket: Option<Ticket<'s>>,
+}
+
+#[derive(Clone, Copy)]
+struct Ticket<'s> {
+    front: &'s Front,
+    source: &'s RefCell<dyn Source + 's>,
+    number: usize,
+}
+
+impl<'s> Scratch<'s> {
+    #[inline(always)]
+    pub(super) fn unlisted(address: u64) -> Self {
+        Self { address, ticket: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn listed(
+        address: u64,
+        front: &'s Front,
+        source: &'s RefCell<dyn Source + 's>,
+        number: usize,
+    ) -> Self {
+        Self { address, ticket: Some(Ticket { front, source, number }) }
+    }
+
+    /// The host or device address of the first byte.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Keeps the bytes until the scope ends.
+    #[inline(always)]
+    pub(super) fn leak(self) -> u64 {
+        ManuallyDrop::new(self).address
+    }
+}
+
+impl Drop for Scratch<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            ticket.hand_in();
+        }
+    }
+}
+
+impl Ticket<'_> {
+    #[inline(never)]
+    fn hand_in(self) {
+        self.source.borrow_mut().settle(self.front, self.number);
+    }
+}
+
+impl fmt::Debug for Scratch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Scratch({:#x})", self.address)
+    }
+}
+
+#[inline(always)]
+pub(super) fn host_pointer<T>(address: u64) -> NonNull<T> {
+    // SAFETY: a scope gives out addresses of host memory, or an alignment for no bytes: never 0.
+    unsafe { NonNull::new_unchecked(core::ptr::with_exposed_provenance_mut(address as usize)) }
+}
+
+/// A slice that borrows its scope. If it came from the pool, dropping returns its bytes at once.
+///
+/// The buffer stays on its thread. The slice that it dereferences to can go to others.
+pub struct Buffer<'s, T> {
+    bytes: Scratch<'s>,
+    len: usize,
+    values: PhantomData<&'s mut [T]>,
+}
+
+impl<'s, T> Buffer<'s, T> {
+    /// # Safety
+    ///
+    /// `bytes` must be host memory that is aligned for, and holds, `len` valid values.
+    #[inline(always)]
+    pub(super) unsafe fn new(bytes: Scratch<'s>, len: usize) -> Self {
+        Self { bytes, len, values: PhantomData }
+    }
+
+    /// A plain slice, which keeps its bytes until the scope ends.
+    #[inline]
+    pub fn leak(self) -> &'s mut [T] {
+        // SAFETY: as for `deref_mut`, and the bytes now stay ours for the whole scope.
+        unsafe {
+            core::slice::from_raw_parts_mut(host_pointer(self.bytes.leak()).as_ptr(), self.len)
+        }
+    }
+}
+
+impl<'s, T> Buffer<'s, MaybeUninit<T>> {
+    /// The same buffer, as filled values.
+    ///
+    /// # Safety
+    ///
+    /// Every element must have been written.
+    #[inline]
+    pub unsafe fn assume_init(self) -> Buffer<'s, T> {
+        // SAFETY: the layout is the same, and the caller vouches for the values.
+        unsafe { Buffer::new(self.bytes, self.len) }
+    }
+}
+
+impl<T> Deref for Buffer<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the buffer alone owns `len` valid values at this address.
+        unsafe { core::slice::from_raw_parts(host_pointer(self.bytes.address).as_ptr(), self.len) }
+    }
+}
+
+impl<T> DerefMut for Buffer<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: the buffer alone owns `len` valid values at this address.
+        unsafe {
+            core::slice::from_raw_parts_mut(host_pointer(self.bytes.address).as_ptr(), self.len)
+        }
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Buffer<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.deref().fmt(f)
+    }
+}

@@ -1,0 +1,146 @@
+//! The workspace: a pool over a backing, a front for speed, and the policy that sizes the front.
+
+mod buffer;
+mod front;
+mod ledger;
+mod scope;
+mod state;
+
+use alloc::boxed::Box;
+use core::cell::RefCell;
+use core::fmt;
+
+pub use buffer::{Buffer, Scratch};
+pub use scope::Scope;
+
+use crate::backing::Backing;
+use crate::{Block, Config, Counters, Error, Event};
+use front::Front;
+use state::{Source, State};
+
+/// Memory for work that repeats, on any backing.
+///
+/// A *cycle* is one call of [`scope`](Self::scope). The first is served from the pool. The
+/// workspace then sets aside a *front* large enough for such a cycle, and later ones bump through
+/// it with no call to the backing. Blocks that must outlive a cycle come from
+/// [`allocate`](Self::allocate).
+pub struct Workspace<B> {
+    front: Front,
+    state: RefCell<State<B>>,
+}
+
+impl<B: Backing + Default> Workspace<B> {
+    /// A workspace that learns its size. It takes nothing until the first request.
+    pub fn new() -> Self {
+        Self::unchecked(B::default(), Config::new())
+    }
+
+    /// A workspace with these settings.
+    pub fn with_config(config: Config) -> Result<Self, Error> {
+        Self::with_backing(B::default(), config)
+    }
+}
+
+impl<B: Backing + Default> Default for Workspace<B> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<B: Backing> Workspace<B> {
+    /// A workspace over `backing`.
+    pub fn with_backing(backing: B, config: Config) -> Result<Self, Error> {
+        config.check()?;
+        Ok(Self::unchecked(backing, config))
+    }
+
+    fn unchecked(backing: B, config: Config) -> Self {
+        Self {
+            front: Front::new(config.alignment),
+            state: RefCell::new(State::new(backing, config)),
+        }
+    }
+
+    /// Runs one cycle. Everything that the scope gives out comes back when `work` returns or panics.
+    #[inline]
+    pub fn scope<R>(&mut self, work: impl FnOnce(&mut Scope<'_, B::Place>) -> R) -> R {
+        let cycle = Cycle(self);
+        work(&mut Scope::outermost(&cycle.0.front, &cycle.0.state))
+    }
+
+    /// Ends a cycle in a program that uses only [`allocate`](Self::allocate) and no scopes.
+    #[inline]
+    pub fn end_cycle(&mut self) {
+        self.state.get_mut().end_cycle(&self.front);
+    }
+
+    /// A block from the pool that stays until it is freed or the workspace is dropped. It has
+    /// memory behind it, and never moves.
+    #[inline]
+    pub fn allocate(&mut self, size: u64, align: u64) -> Result<Block, Error> {
+        self.state.get_mut().allocate(&self.front, size, align)
+    }
+
+    /// Gives a block back to the pool. One from elsewhere is refused, and stays taken there.
+    #[inline]
+    pub fn free(&mut self, block: Block) -> Result<(), Error> {
+        self.state.get_mut().free(&self.front, block)
+    }
+
+    /// Gives all idle memory back to the backing. The front stays.
+    pub fn trim(&mut self) -> Result<(), Error> {
+        let state = self.state.get_mut();
+        let result = state.store.shrink_to(0);
+        state.tell(None);
+        Ok(result?)
+    }
+
+    /// Changes the [limit](Config::limit), and gives back idle memory that is over it. A limit below
+    /// what live blocks occupy is refused.
+    pub fn set_limit(&mut self, limit: Option<u64>) -> Result<(), Error> {
+        let state = self.state.get_mut();
+        let mut result = state.store.set_limit(limit);
+        if matches!(result, Err(Error::LimitTooLow { .. })) && state.give_up_front(&self.front) {
+            result = state.store.set_limit(limit);
+        }
+        state.policy.limit_changed();
+        state.tell(None);
+        result
+    }
+
+    /// Calls `hook` after every event from now on, and returns any earlier hook. Requests are
+    /// slower while there is one.
+    pub fn set_hook(
+        &mut self,
+        hook: impl FnMut(Event) + Send + 'static,
+    ) -> Option<Box<dyn FnMut(Event) + Send>> {
+        self.front.set_watched(true);
+        self.state.get_mut().hook.replace(Box::new(hook))
+    }
+
+    /// Removes the hook.
+    pub fn clear_hook(&mut self) {
+        self.front.set_watched(false);
+        self.state.get_mut().hook = None;
+    }
+
+    /// The figures as they stand.
+    pub fn counters(&self) -> Counters {
+        self.state.borrow().counters(&self.front)
+    }
+}
+
+impl<B: Backing> fmt::Debug for Workspace<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Workspace").field(&self.counters()).finish()
+    }
+}
+
+struct Cycle<'w, B: Backing>(&'w mut Workspace<B>);
+
+impl<B: Backing> Drop for Cycle<'_, B> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.end_cycle();
+    }
+}
