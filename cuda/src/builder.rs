@@ -1,0 +1,119 @@
+//! The settings of a device pool.
+
+use tenure_core::backing::Paging;
+use tenure_core::workspace::Workspace;
+use tenure_core::{Config, Error, MIB};
+
+use crate::{Cuda, Device, DeviceBacking, DevicePool, OpenError};
+
+/// Whether to use the driver's virtual memory mapping.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mapping {
+    /// Where it works. Elsewhere plain segments are used, and [`DevicePool::fallback`] says why.
+    #[default]
+    Auto,
+    /// Opening fails without it.
+    Required,
+    /// Always plain segments.
+    Off,
+}
+
+/// Chooses a pool's settings. Start with [`DevicePool::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    config: Config,
+    mapping: Mapping,
+    paging: Paging,
+    page_size: Option<u64>,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self {
+            config: Config::new(),
+            mapping: Mapping::Auto,
+            paging: Paging::Aliased,
+            page_size: None,
+        }
+    }
+
+    /// The most device memory to hold, in use or idle. Memory comes in whole pages. Default: none.
+    pub fn limit(mut self, bytes: u64) -> Self {
+        self.config = self.config.limit(bytes);
+        self
+    }
+
+    /// Whether idle pages are moved once 1.02 times the live peak plus 16 MiB is held. Without it
+    /// they move only at the limit, or when the device is full. Default: on.
+    pub fn soft_cap(mut self, on: bool) -> Self {
+        self.config = self.config.soft_cap(on);
+        self
+    }
+
+    /// Default: [`Mapping::Auto`].
+    pub fn mapping(mut self, mapping: Mapping) -> Self {
+        self.mapping = mapping;
+        self
+    }
+
+    /// Whether a moved page keeps its old address, so that moving it back is free. Default: on.
+    pub fn aliasing(mut self, on: bool) -> Self {
+        self.paging = if on { Paging::Aliased } else { Paging::Movable };
+        self
+    }
+
+    /// The unit in which memory is taken and moved: a power of two from the device's granularity
+    /// up to 1 GiB. Default: the granularity, which is 2 MiB on today's GPUs.
+    pub fn page_size(mut self, bytes: u64) -> Self {
+        self.page_size = Some(bytes);
+        self
+    }
+
+    /// A pool on the CUDA device with this ordinal.
+    pub fn open(self, ordinal: usize) -> Result<DevicePool, OpenError> {
+        self.build(Cuda::open(ordinal)?)
+    }
+
+    /// A pool on any device.
+    pub fn build<D: Device>(self, device: D) -> Result<DevicePool<D>, OpenError> {
+        let backing = self.backing(device)?;
+        let (device, stream) = (backing.device().clone(), backing.stream().clone());
+        let fallback = backing.fallback().map(str::to_owned);
+        Ok(DevicePool::new(
+            device,
+            stream,
+            fallback,
+            Workspace::with_backing(backing, self.config)?,
+        ))
+    }
+
+    /// The device's memory as a backing, for a workspace with one owner. The limit and the soft cap
+    /// are then settings of that workspace.
+    pub fn backing<D: Device>(&self, device: D) -> Result<DeviceBacking<D>, OpenError> {
+        let granularity = device.info().granularity;
+        let page_size = self.page_size.or(granularity).unwrap_or(2 * MIB);
+        if !page_size.is_power_of_two()
+            || !(granularity.unwrap_or(4096)..=1024 * MIB).contains(&page_size)
+        {
+            let fault =
+                "the page size must be a power of two from the device's granularity to 1 GiB";
+            return Err(Error::BadConfig(fault).into());
+        }
+        let mut backing = DeviceBacking::new(device, page_size)?;
+        let fallback = match (self.mapping, granularity) {
+            (Mapping::Off, _) => "it was turned off".to_owned(),
+            (_, None) => "the device or its driver does not offer it".to_owned(),
+            _ => match backing.use_mapping(self.paging) {
+                Ok(()) => return Ok(backing),
+                Err(error) => format!("no addresses could be reserved: {error}"),
+            },
+        };
+        if self.mapping == Mapping::Required {
+            return Err(OpenError::NoMapping(fallback));
+        }
+        backing.use_segments(format!("plain segments, without virtual memory mapping: {fallback}"));
+        Ok(backing)
+    }
+}

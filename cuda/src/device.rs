@@ -1,0 +1,106 @@
+//! The narrow interface between the pool and a device.
+
+use std::fmt::Debug;
+
+use tenure_core::BackingError;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, BackingError>;
+
+pub trait Sealed {}
+
+/// The fixed facts about a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// What to call it. A device that is not a GPU says so here.
+    pub name: String,
+    /// Its memory, in bytes.
+    pub memory: u64,
+    /// The smallest page that it can map, or `None` if it has no virtual memory mapping.
+    pub granularity: Option<u64>,
+}
+
+/// Memory, streams, events and copies. Clones are handles to the same device.
+///
+/// Most programs only name this trait. The pool calls it, and a call that fails changes nothing.
+pub trait Device: Sealed + Clone + Debug + Send + Sync + 'static {
+    /// A queue of work that runs in order, some time after it is queued.
+    type Stream: Clone + Debug + PartialEq + Send + Sync + 'static;
+    /// A point in a stream.
+    type Event;
+
+    /// Its name, size and abilities.
+    fn info(&self) -> &DeviceInfo;
+
+    /// A stream that is ordered with no other.
+    fn new_stream(&self) -> Result<Self::Stream>;
+    /// Marks the end of the work queued so far.
+    fn record(&self, stream: &Self::Stream) -> Result<Self::Event>;
+    /// Makes later work on `stream` wait for `event`. The caller does not wait.
+    fn wait(&self, stream: &Self::Stream, event: &Self::Event) -> Result;
+    /// Blocks until the stream is empty.
+    fn synchronize(&self, stream: &Self::Stream) -> Result;
+    /// Blocks until every stream is empty.
+    fn synchronize_all(&self) -> Result;
+
+    /// Reserves `size` addresses, starting at a multiple of `align`.
+    fn reserve(&self, size: u64, align: u64) -> Result<u64>;
+    /// Ends a reservation.
+    ///
+    /// # Safety
+    /// It must be a whole reservation of the caller's, with nothing mapped in it.
+    unsafe fn unreserve(&self, address: u64, size: u64) -> Result;
+    /// Takes physical memory that has no address yet, and returns its handle.
+    fn create_frame(&self, size: u64) -> Result<u64>;
+    /// Gives a frame back.
+    ///
+    /// # Safety
+    /// It must be a live frame of the caller's, mapped nowhere.
+    unsafe fn destroy_frame(&self, frame: u64) -> Result;
+    /// Maps frames of `size` bytes each, one after another from `address`, to be read and written.
+    ///
+    /// # Safety
+    /// The frames must be the caller's, and the addresses unmapped ones in its reservation.
+    unsafe fn map(&self, address: u64, size: u64, frames: &[u64]) -> Result;
+    /// Undoes the mapping of one frame.
+    ///
+    /// # Safety
+    /// It must be a mapping of the caller's that no queued work uses.
+    unsafe fn unmap(&self, address: u64, size: u64) -> Result;
+    /// Takes memory the plain way, at an address that is a multiple of 256.
+    fn alloc_segment(&self, size: u64) -> Result<u64>;
+    /// Gives a segment back.
+    ///
+    /// # Safety
+    /// It must be a live segment of the caller's that no queued work uses.
+    unsafe fn free_segment(&self, address: u64) -> Result;
+
+    /// Queues a copy to the device. `from` may be reused as soon as this returns.
+    ///
+    /// # Safety
+    /// The device bytes must be the caller's until the stream has run the copy.
+    unsafe fn upload(&self, stream: &Self::Stream, to: u64, from: &[u8]) -> Result;
+    /// Copies from the device after the work queued so far, and blocks until that is done.
+    ///
+    /// # Safety
+    /// The device bytes must be the caller's.
+    unsafe fn download(&self, stream: &Self::Stream, to: &mut [u8], from: u64) -> Result;
+    /// Queues a copy within the device.
+    ///
+    /// # Safety
+    /// Both ranges must be the caller's until the stream has run the copy, and must not overlap.
+    unsafe fn copy(&self, stream: &Self::Stream, to: u64, from: u64, size: u64) -> Result;
+    /// Queues setting `size` bytes to `byte`.
+    ///
+    /// # Safety
+    /// The bytes must be the caller's until the stream has set them.
+    unsafe fn fill(&self, stream: &Self::Stream, to: u64, byte: u8, size: u64) -> Result;
+}
+
+/// Makes later work on `later` wait for what `earlier` has queued. If events fail, the host waits.
+pub(crate) fn order<D: Device>(device: &D, earlier: &D::Stream, later: &D::Stream) -> Result {
+    device
+        .record(earlier)
+        .and_then(|event| device.wait(later, &event))
+        .or_else(|_| device.synchronize(earlier))
+}

@@ -1,0 +1,37 @@
+//! A pool for GPU memory.
+//!
+//! [`DevicePool`] maps physical pages into one range of addresses, and moves idle pages to where
+//! they are needed before it takes more. It needs only the NVIDIA driver, which is loaded at run
+//! time, and it runs unchanged on a [`Simulated`] device.
+//!
+//! ```
+//! use tenure_cuda::{DevicePool, Simulated};
+//!
+//! // On a GPU: `DevicePool::builder().limit(1 << 30).open(0)?`
+//! let pool = DevicePool::builder().limit(1 << 30).build(Simulated::new(8 << 30))?;
+//! let weights = pool.copied(&[1.0f32, 2.0, 3.0])?;
+//! assert_eq!(weights.to_vec()?, [1.0, 2.0, 3.0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod backing;
+mod buffer;
+mod builder;
+mod cuda;
+mod device;
+mod error;
+mod pool;
+mod simulated;
+mod unbacked;
+
+pub use backing::{DeviceBacking, OnDevice};
+pub use buffer::{DeviceBuffer, KernelArg};
+pub use builder::{Builder, Mapping};
+pub use cuda::Cuda;
+/// The version of cudarc whose copies and launches accept our buffers.
+pub use cudarc;
+pub use device::{Device, DeviceInfo};
+pub use error::OpenError;
+pub use pool::DevicePool;
+pub use simulated::{Simulated, SimulatedUsage};
+pub use unbacked::Unbacked;

@@ -1,0 +1,134 @@
+//! The simulated device's frames and mappings. Only bytes that were written take host memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+const CHUNK: u64 = 4096;
+/// What unwritten memory reads as. Not zero, so that a missing fill shows.
+const JUNK: u8 = 0xA5;
+
+/// A misuse that a real device would punish with a fault or with wrong data.
+pub(super) type Fault = &'static str;
+
+#[derive(Debug)]
+struct Frame {
+    size: u64,
+    chunks: HashMap<u64, Box<[u8; CHUNK as usize]>>,
+    mappings: usize,
+    last_written_through: Option<u64>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    frames: HashMap<u64, Frame>,
+    /// The frame that is mapped at each start address.
+    mappings: BTreeMap<u64, u64>,
+    next_frame: u64,
+    pub(super) used: u64,
+}
+
+impl Memory {
+    pub(super) fn create(&mut self, size: u64) -> u64 {
+        self.next_frame += 1;
+        self.used += size;
+        let frame = Frame { size, chunks: HashMap::new(), mappings: 0, last_written_through: None };
+        self.frames.insert(self.next_frame, frame);
+        self.next_frame
+    }
+
+    pub(super) fn destroy(&mut self, frame: u64) -> Result<(), Fault> {
+        match self.frames.get(&frame) {
+            Some(Frame { mappings: 0, size, .. }) => self.used -= size,
+            Some(_) => return Err("a frame was destroyed while it was mapped"),
+            None => return Err("an unknown frame was destroyed"),
+        }
+        self.frames.remove(&frame);
+        Ok(())
+    }
+
+    pub(super) fn map(&mut self, address: u64, size: u64, frame: u64) -> Result<(), Fault> {
+        if self.has_mapping_in(address..address + size) {
+            return Err("an address was mapped twice");
+        }
+        let mapped = self.frames.get_mut(&frame).filter(|frame| frame.size == size);
+        mapped.ok_or("an unknown frame, or part of one, was mapped")?.mappings += 1;
+        self.mappings.insert(address, frame);
+        Ok(())
+    }
+
+    /// The frame that is mapped from exactly this address, and its size.
+    pub(super) fn mapping(&self, address: u64) -> Result<(u64, u64), Fault> {
+        let frame =
+            *self.mappings.get(&address).ok_or("an address with no mapping was released")?;
+        Ok((frame, self.frames[&frame].size))
+    }
+
+    pub(super) fn unmap(&mut self, address: u64) {
+        if let Some(frame) =
+            self.mappings.remove(&address).and_then(|frame| self.frames.get_mut(&frame))
+        {
+            frame.mappings -= 1;
+        }
+    }
+
+    pub(super) fn has_mapping_in(&self, range: Range<u64>) -> bool {
+        let below = self.mappings.range(..range.end).next_back();
+        below.is_some_and(|(start, frame)| start + self.frames[frame].size > range.start)
+    }
+
+    pub(super) fn mapping_count(&self) -> usize {
+        self.mappings.len()
+    }
+
+    /// Visits a range in pieces that each lie in one chunk, with the mapping's start, the offset in
+    /// its frame and the piece's place in the range.
+    fn visit(
+        &mut self,
+        address: u64,
+        size: u64,
+        mut visit: impl FnMut(&mut Frame, u64, u64, Range<usize>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut done = 0;
+        while done < size {
+            let at = address + done;
+            let (start, frame) = self
+                .mappings
+                .range(..=at)
+                .next_back()
+                .and_then(|(&start, frame)| Some((start, self.frames.get_mut(frame)?)))
+                .filter(|(start, frame)| at - start < frame.size)
+                .ok_or("an unmapped address was used")?;
+            let offset = at - start;
+            let len = (size - done).min(CHUNK - offset % CHUNK).min(frame.size - offset);
+            visit(frame, start, offset, done as usize..(done + len) as usize)?;
+            done += len;
+        }
+        Ok(())
+    }
+
+    /// `source` fills each piece, given its place in the range.
+    pub(super) fn write(
+        &mut self,
+        address: u64,
+        size: u64,
+        source: impl Fn(&mut [u8], Range<usize>),
+    ) -> Result<(), Fault> {
+        self.visit(address, size, |frame, start, offset, piece| {
+            frame.last_written_through = Some(start);
+            let chunk = frame.chunks.entry(offset / CHUNK).or_insert_with(|| Box::new([JUNK; _]));
+            source(&mut chunk[(offset % CHUNK) as usize..][..piece.len()], piece);
+            Ok(())
+        })
+    }
+
+    pub(super) fn read(&mut self, address: u64, to: &mut [u8]) -> Result<(), Fault> {
+        self.visit(address, to.len() as u64, |frame, start, offset, piece| {
+            if frame.last_written_through.is_some_and(|writer| writer != start) {
+                return Err("a page was read through one address after a write through another");
+            }
+            let chunk = frame.chunks.get(&(offset / CHUNK)).map_or(&[JUNK; _], |chunk| chunk);
+            to[piece.clone()].copy_from_slice(&chunk[(offset % CHUNK) as usize..][..piece.len()]);
+            Ok(())
+        })
+    }
+}
