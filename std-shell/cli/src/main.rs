@@ -1,0 +1,45 @@
+//! The `tenure` command.
+
+mod doctor;
+mod output;
+mod replay;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Tensor memory from a microcontroller to a GPU.
+#[derive(Parser)]
+#[command(name = "tenure", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object in place of text.
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a recorded workload, check that nothing was overwritten, and report time and memory.
+    Replay(replay::Arguments),
+    /// Show what this machine offers: vector instructions, huge pages, CUDA libraries and devices.
+    Doctor,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let answer = match arguments.command {
+        Command::Replay(replay) => replay::run(&replay),
+        Command::Doctor => Ok(doctor::run()),
+    };
+    match answer.and_then(|answer| answer.print(arguments.json)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // If standard error is closed too, the exit code is all that is left.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

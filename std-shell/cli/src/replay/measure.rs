@@ -1,0 +1,95 @@
+//! One checked pass for the memory figures, then warm passes for the time.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tenure::trace::{Op, Trace};
+
+use super::check::{Checker, Memory};
+use super::servers::{Server, Watcher};
+
+const MOST_TIMED_PASSES: usize = 21;
+const TIME_FOR_PASSES: Duration = Duration::from_millis(300);
+
+pub struct Measurement {
+    /// `None` where it cannot be known.
+    pub peak_held_bytes: Option<u64>,
+    pub backing_calls_last_step: Option<u64>,
+    pub page_moves_last_step: Option<u64>,
+    pub ns_per_call: f64,
+    pub addresses: Vec<u64>,
+    pub fallback: Option<String>,
+}
+
+/// Follows the growth of the process, for an allocator that keeps no counters.
+struct WithResident<'a> {
+    checker: Checker<'a>,
+    peak: Option<usize>,
+    has_grown: bool,
+}
+
+fn resident_bytes() -> Option<usize> {
+    memory_stats::memory_stats().map(|figures| figures.physical_mem)
+}
+
+impl Watcher for WithResident<'_> {
+    fn allocated(&mut self, index: usize, address: u64) -> Result<()> {
+        self.has_grown = true;
+        self.checker.allocated(index, address)
+    }
+
+    fn freeing(&mut self, index: usize) -> Result<()> {
+        if std::mem::take(&mut self.has_grown) && self.peak.is_some() {
+            self.peak = self.peak.max(resident_bytes());
+        }
+        self.checker.freeing(index)
+    }
+}
+
+pub fn measure(
+    trace: &Trace,
+    mut server: impl Server,
+    memory: Option<&dyn Memory>,
+) -> Result<Measurement> {
+    let steps = || trace.ops().split_inclusive(|op| *op == Op::EndStep);
+    let closing: Vec<Op> = trace.never_freed().map(Op::Free).collect();
+
+    let checker = Checker::new(trace, memory);
+    let is_bare_host = server.counters().is_none() && memory.is_some_and(Memory::is_host);
+    let baseline = is_bare_host.then(resident_bytes).flatten();
+    let mut watcher = WithResident { checker, peak: baseline, has_grown: false };
+    let mut last_step = server.counters().zip(server.counters());
+    for step in steps() {
+        let before = server.counters();
+        server.serve(step, &mut watcher)?;
+        if step.last() == Some(&Op::EndStep) {
+            last_step = before.zip(server.counters());
+        }
+    }
+    server.serve(&closing, &mut watcher)?;
+    let growth = watcher.peak.zip(baseline).map(|(peak, baseline)| (peak - baseline) as u64);
+    let peak_held_bytes = server.counters().map(|counters| counters.peak_held_bytes).or(growth);
+
+    let mut times = Vec::new();
+    while times.len() < MOST_TIMED_PASSES && times.iter().sum::<Duration>() < TIME_FOR_PASSES {
+        let start = Instant::now();
+        steps().try_for_each(|step| server.serve(step, &mut ()))?;
+        times.push(start.elapsed());
+        server.serve(&closing, &mut ())?;
+    }
+    times.sort();
+    let calls = trace.ops().len() - trace.steps();
+    Ok(Measurement {
+        peak_held_bytes,
+        backing_calls_last_step: last_step
+            .map(|(before, after)| after.backing_calls - before.backing_calls),
+        page_moves_last_step: last_step.map(|(before, after)| after.page_moves - before.page_moves),
+        ns_per_call: if calls == 0 {
+            0.0
+        } else {
+            times[times.len() / 2].as_nanos() as f64 / calls as f64
+        },
+        addresses: watcher.checker.addresses,
+        fallback: None,
+    })
+}

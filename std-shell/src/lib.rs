@@ -1,0 +1,32 @@
+//! Tensor memory from a microcontroller to a GPU.
+//!
+//! A [`Workspace`] learns how much a cycle of your work needs, and from then on serves it with no
+//! system call:
+//!
+//! ```
+//! let mut workspace = tenure::Workspace::new();
+//! for step in 0..3 {
+//!     let sum = workspace.scope(|scope| {
+//!         let mut hidden = scope.zeroed::<f32>(16 * 768)?;
+//!         hidden[0] = step as f32;
+//!         Ok::<f32, tenure::Error>(hidden.iter().sum())
+//!     })?;
+//!     assert_eq!(sum, step as f32);
+//! }
+//! # Ok::<(), tenure::Error>(())
+//! ```
+//!
+//! The arenas and the pool come from `tenure-core`, which needs no operating system. The `cuda`
+//! feature adds the device pool, and `trace` the reader of recorded workloads.
+
+mod ram;
+#[cfg(feature = "trace")]
+pub mod trace;
+
+pub use ram::Ram;
+pub use tenure_core::*;
+#[cfg(feature = "cuda")]
+pub use tenure_cuda as cuda;
+
+/// A workspace in RAM. For another backing, name [`workspace::Workspace`].
+pub type Workspace = workspace::Workspace<Ram>;

@@ -1,0 +1,192 @@
+//! The device pool on each trace, with its default settings.
+
+use std::hint::black_box;
+
+use anyhow::Result;
+use tenure::cuda::{Cuda, Device, DeviceBuffer, DevicePool, Unbacked};
+use tenure::trace::Op;
+use tenure::{Error, MIB};
+
+use crate::Arguments;
+use crate::gpu_peer::{EXPANDABLE, Peer};
+use crate::race::{Contender, per, race_all};
+use crate::row::{Row, Unit};
+use crate::workloads::Workload;
+
+struct Replay<'w, D: Device> {
+    workload: &'w Workload,
+    pool: DevicePool<D>,
+    buffers: Vec<Option<DeviceBuffer<u8, D>>>,
+}
+
+impl<'w, D: Device> Replay<'w, D> {
+    fn new(workload: &'w Workload, pool: DevicePool<D>) -> Self {
+        Self { workload, pool, buffers: workload.trace.requests().iter().map(|_| None).collect() }
+    }
+
+    fn serve(&mut self, ops: &[Op]) -> Result<(), Error> {
+        for &op in ops {
+            match op {
+                Op::Allocate(index) => {
+                    let buffer =
+                        self.pool.unfilled(self.workload.trace.requests()[index].bytes as usize)?;
+                    black_box(buffer.address());
+                    self.buffers[index] = Some(buffer);
+                }
+                Op::Free(index) => self.buffers[index] = None,
+                _ => self.pool.end_cycle(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Nanoseconds for the whole trace. What it leaves alive is then freed.
+    fn pass(&mut self) -> Result<f64, Error> {
+        let mut served = Ok(());
+        let time = per(1, || served = self.serve(self.workload.trace.ops()));
+        self.buffers.fill_with(|| None);
+        served.map(|()| time)
+    }
+}
+
+fn unbacked(workload: &Workload) -> Result<Replay<'_, Unbacked>> {
+    Ok(Replay::new(workload, DevicePool::builder().build(Unbacked::new())?))
+}
+
+fn each_trace(
+    arguments: &Arguments,
+    rows: impl Fn(&Workload) -> Result<Vec<Row>>,
+) -> Result<Vec<Row>> {
+    let all: Result<Vec<_>> = Workload::chosen(&arguments.traces)?.iter().map(rows).collect();
+    Ok(all?.into_iter().flatten().collect())
+}
+
+/// The median time for a pass: ours, then each peer's.
+fn race_passes<D: Device>(rounds: usize, mut ours: Replay<D>, peers: &mut [Peer]) -> Vec<f64> {
+    let mut ours = || ours.pass().expect("the trace fits");
+    let mut peers: Vec<_> =
+        peers.iter_mut().map(|peer| || peer.pass().expect("the peer runs")).collect();
+    let mut contenders: Vec<Contender> = vec![&mut ours];
+    contenders.extend(peers.iter_mut().map(|peer| peer as Contender));
+    race_all(rounds, &mut contenders)
+}
+
+/// Host time for a request or a free, with our driver calls left out.
+pub fn call(arguments: &Arguments) -> Result<Vec<Row>> {
+    each_trace(arguments, |workload| {
+        let mut peers = Peer::start_all(workload)?;
+        let times = race_passes(31, unbacked(workload)?, &mut peers);
+        let per_call = |index: usize| times[index] / workload.calls() as f64;
+        if peers.is_empty() {
+            return Ok(vec![Row::alone(Unit::Nanoseconds, &workload.name, per_call(0))]);
+        }
+        let row = |(index, peer): (usize, &Peer)| {
+            Row::time(&workload.name, peer.name, per_call(0), per_call(index)).target(3.0)
+        };
+        Ok((1..).zip(&peers).map(row).collect())
+    })
+}
+
+/// Our bytes beside the goal of `factor` times the live peak plus 16 MiB, and beside each peer's.
+fn memory_rows(
+    workload: &Workload,
+    ours: u64,
+    factor: f64,
+    theirs: impl Fn(&mut Peer) -> Result<Option<u64>>,
+) -> Result<Vec<Row>> {
+    let live = workload.trace.peak_live_bytes() as f64;
+    let row = |peer: &str, bytes: f64| {
+        Row::new(Unit::OverLive, &workload.name, peer, ours as f64 / live, bytes / live)
+    };
+    let mut rows = vec![
+        row(&format!("{factor} x live + 16 MiB"), factor * live + (16 * MIB) as f64).target(1.0),
+    ];
+    for mut peer in Peer::start_all(workload)? {
+        rows.extend(theirs(&mut peer)?.map(|bytes| row(peer.name, bytes as f64)));
+    }
+    Ok(rows)
+}
+
+/// The most memory held with no limit.
+pub fn held(arguments: &Arguments) -> Result<Vec<Row>> {
+    each_trace(arguments, |workload| {
+        let mut ours = unbacked(workload)?;
+        ours.pass()?;
+        memory_rows(workload, ours.pool.counters().peak_held_bytes, 1.02, |peer| {
+            peer.pass().and_then(|_| peer.held()).map(Some)
+        })
+    })
+}
+
+/// The tightest limit at which the trace completes. Fitting is not monotonic in the limit, so the
+/// limits are tried in order, each 0.1% of the live peak above the last at first and then 1%.
+fn tightest(workload: &Workload, mut fits: impl FnMut(u64) -> Result<bool>) -> Result<Option<u64>> {
+    let live = workload.trace.peak_live_bytes() as f64;
+    for thousandths in (0..50).chain((50..1000).step_by(10)) {
+        let limit =
+            ((live * (1.0 + f64::from(thousandths) / 1000.0)) as u64).next_multiple_of(2 * MIB);
+        if fits(limit)? {
+            return Ok(Some(limit));
+        }
+    }
+    Ok(None)
+}
+
+pub fn limit(arguments: &Arguments) -> Result<Vec<Row>> {
+    each_trace(arguments, |workload| {
+        let ours = tightest(workload, |limit| {
+            Ok(Replay::new(workload, DevicePool::builder().limit(limit).build(Unbacked::new())?)
+                .pass()
+                .is_ok())
+        })?;
+        memory_rows(workload, ours.unwrap_or(u64::MAX), 1.005, |peer| {
+            if peer.has_limit() { tightest(workload, |limit| peer.fits(limit)) } else { Ok(None) }
+        })
+    })
+}
+
+/// What a warm step costs in page moves and waits and, on a GPU, in time.
+pub fn step(arguments: &Arguments) -> Result<Vec<Row>> {
+    let gpu = Cuda::open(0)
+        .inspect_err(|_| eprintln!("skipped: the time of a step, because there is no GPU"))
+        .ok();
+    each_trace(arguments, |workload| {
+        let (name, trace) = (&workload.name, &workload.trace);
+        // The later half of one run, so that steps of a size never seen before still count.
+        let (early, late) = (trace.steps() / 2, trace.steps().div_ceil(2));
+        let middle =
+            trace.ops().split_inclusive(|op| *op == Op::EndStep).take(early).map(<[Op]>::len).sum();
+        let mut ours = unbacked(workload)?;
+        ours.serve(&trace.ops()[..middle])?;
+        let before = ours.pool.counters();
+        ours.serve(&trace.ops()[middle..])?;
+        let after = ours.pool.counters();
+        let per_step = |what: &str, count: u64| {
+            Row::alone(Unit::PerStep, &format!("{name}, {what}"), count as f64 / late as f64)
+        };
+        let mut rows = vec![
+            per_step("moves", after.page_moves - before.page_moves),
+            per_step("waits", after.waits - before.waits),
+        ];
+
+        let Some(gpu) = &gpu else { return Ok(rows) };
+        for (setting, soft_cap) in [("", true), (", no soft cap", false)] {
+            let mut peers = Peer::start_all(workload)?;
+            peers.retain(|peer| peer.name == EXPANDABLE);
+            let pool = DevicePool::builder().soft_cap(soft_cap).build(gpu.clone())?;
+            let times: Vec<_> = race_passes(7, Replay::new(workload, pool), &mut peers)
+                .iter()
+                .map(|time| time / trace.steps() as f64)
+                .collect();
+            let variant = format!("{name}{setting}");
+            rows.push(match times[..] {
+                [ours, theirs] => Row {
+                    target: soft_cap.then_some(1.0),
+                    ..Row::time(&variant, EXPANDABLE, ours, theirs)
+                },
+                _ => Row::alone(Unit::Nanoseconds, &variant, times[0]),
+            });
+        }
+        Ok(rows)
+    })
+}
