@@ -18,7 +18,7 @@ pub(crate) use const_unless_loom;
 
 /// Pauses for a bounded time after a lost race, so that the winner keeps the cache line a while.
 /// It waits for nobody.
-#[inline]
+#[cold]
 pub(crate) fn back_off(lost_races: u32) {
     // On a microcontroller the rival was an interrupt, and it has already finished.
     if cfg!(not(any(loom, target_os = "none"))) {

@@ -19,7 +19,7 @@ use crate::{Cuda, Device, DevicePool};
 /// On CUDA it goes straight into cudarc's copies, on any stream, and into kernel launches through
 /// [`arg`](Self::arg).
 pub struct DeviceBuffer<T, D: Device = Cuda> {
-    pool: DevicePool<D>,
+    pool: ManuallyDrop<DevicePool<D>>,
     block: ManuallyDrop<Block>,
     len: usize,
     /// Uses on other streams that the pool's stream does not yet wait for.
@@ -28,8 +28,11 @@ pub struct DeviceBuffer<T, D: Device = Cuda> {
 }
 
 impl<T, D: Device> DeviceBuffer<T, D> {
+    /// # Safety
+    ///
+    /// `pool` must have counted this buffer, and `block` must be its own and hold `len` values.
     #[inline]
-    pub(crate) fn new(pool: DevicePool<D>, block: Block, len: usize) -> Self {
+    pub(crate) unsafe fn new(pool: ManuallyDrop<DevicePool<D>>, block: Block, len: usize) -> Self {
         let (block, unordered_uses) = (ManuallyDrop::new(block), AtomicUsize::new(0));
         Self { pool, block, len, unordered_uses, values: PhantomData }
     }
@@ -133,13 +136,13 @@ impl<T, D: Device> Drop for DeviceBuffer<T, D> {
     fn drop(&mut self) {
         // An argument was forgotten, or could not be ordered. If even a full wait fails, the block
         // stays taken until the pool ends.
-        if *self.unordered_uses.get_mut() != 0 && self.pool.device().synchronize_all().is_err() {
-            return;
+        let is_ordered =
+            *self.unordered_uses.get_mut() == 0 || self.pool.device().synchronize_all().is_ok();
+        // SAFETY: neither the block nor the share of the pool is used again.
+        unsafe {
+            let block = ManuallyDrop::take(&mut self.block);
+            DevicePool::retire(&mut self.pool, is_ordered.then_some(block));
         }
-        // SAFETY: the block is not used again.
-        let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        let freed = self.pool.lock().free(block);
-        debug_assert!(freed.is_ok(), "a buffer's block comes from its own pool");
     }
 }
 

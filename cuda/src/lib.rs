@@ -20,6 +20,7 @@ mod builder;
 mod cuda;
 mod device;
 mod error;
+mod lock;
 mod pool;
 mod simulated;
 mod unbacked;

@@ -1,11 +1,13 @@
 //! A workspace behind a lock, with its blocks in the order of one stream.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use tenure_core::workspace::Workspace;
-use tenure_core::{Counters, Error, Event, Pod};
+use tenure_core::{Block, Counters, Error, Event, Pod};
 
+use crate::lock::Lock;
 use crate::{Builder, Cuda, Device, DeviceBacking, DeviceBuffer};
 
 /// A pool of device memory. Clones share it, and it lasts until they and its buffers are dropped.
@@ -16,10 +18,18 @@ use crate::{Builder, Cuda, Device, DeviceBacking, DeviceBuffer};
 pub struct DevicePool<D: Device = Cuda>(Arc<Shared<D>>);
 
 struct Shared<D: Device> {
-    workspace: Mutex<Workspace<DeviceBacking<D>>>,
+    locked: Lock<Locked<D>>,
     device: D,
     stream: D::Stream,
     fallback: Option<String>,
+}
+
+/// Only the hook can panic under the lock, and it runs when the state is whole.
+struct Locked<D: Device> {
+    workspace: Workspace<DeviceBacking<D>>,
+    /// Live buffers. Together they own one count of the `Arc`, which saves each of them two atomic
+    /// instructions.
+    buffers: usize,
 }
 
 impl DevicePool {
@@ -36,21 +46,50 @@ impl<D: Device> DevicePool<D> {
         fallback: Option<String>,
         workspace: Workspace<DeviceBacking<D>>,
     ) -> Self {
-        Self(Arc::new(Shared { workspace: Mutex::new(workspace), device, stream, fallback }))
+        Self(Arc::new(Shared {
+            locked: Lock::new(Locked { workspace, buffers: 0 }),
+            device,
+            stream,
+            fallback,
+        }))
     }
 
-    #[inline]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Workspace<DeviceBacking<D>>> {
-        // Only the hook can panic under the lock, and it runs when the state is whole.
-        self.0.workspace.lock().unwrap_or_else(PoisonError::into_inner)
+    fn with<R>(&self, work: impl FnOnce(&mut Workspace<DeviceBacking<D>>) -> R) -> R {
+        work(&mut self.0.locked.lock().workspace)
+    }
+
+    /// Takes back a buffer's block, if it is safe to reuse, and its share of the pool.
+    ///
+    /// # Safety
+    ///
+    /// `pool` must be the share that [`Self::unfilled`] gave the buffer, and is not used again.
+    #[inline(always)]
+    pub(crate) unsafe fn retire(pool: &mut ManuallyDrop<Self>, block: Option<Block>) {
+        let mut locked = pool.0.locked.lock();
+        let freed = block.map(|block| locked.workspace.free(block));
+        debug_assert!(!matches!(freed, Some(Err(_))), "a buffer's block comes from its own pool");
+        locked.buffers -= 1;
+        let was_last = locked.buffers == 0;
+        drop(locked);
+        if was_last {
+            // SAFETY: this gives up the count that the first buffer took.
+            unsafe { ManuallyDrop::drop(pool) };
+        }
     }
 
     /// Room for `len` values, aligned to 256 bytes. They hold whatever was there before.
     #[inline]
     pub fn unfilled<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T, D>, Error> {
         let size = (len as u64).checked_mul(size_of::<T>() as u64).ok_or(Error::SizeOverflow)?;
-        let block = self.lock().allocate(size, align_of::<T>() as u64)?;
-        Ok(DeviceBuffer::new(self.clone(), block, len))
+        let mut locked = self.0.locked.lock();
+        let block = locked.workspace.allocate(size, align_of::<T>() as u64)?;
+        if locked.buffers == 0 {
+            std::mem::forget(self.clone());
+        }
+        locked.buffers += 1;
+        // SAFETY: the pool lives until `retire` has counted this buffer off, so the copy of the
+        // pointer is valid that long. Only `retire` drops it.
+        Ok(unsafe { DeviceBuffer::new(ManuallyDrop::new(std::ptr::read(self)), block, len) })
     }
 
     /// `len` zeros.
@@ -69,30 +108,30 @@ impl<D: Device> DevicePool<D> {
 
     /// Marks the end of a step of the work, for the counters and the hook.
     pub fn end_cycle(&self) {
-        self.lock().end_cycle();
+        self.with(|workspace| workspace.end_cycle());
     }
 
     /// Waits for the stream, and gives all idle memory back to the driver.
     pub fn trim(&self) -> Result<(), Error> {
-        self.lock().trim()
+        self.with(|workspace| workspace.trim())
     }
 
     /// Changes the limit. One below what live buffers occupy is refused.
     pub fn set_limit(&self, limit: Option<u64>) -> Result<(), Error> {
-        self.lock().set_limit(limit)
+        self.with(|workspace| workspace.set_limit(limit))
     }
 
     /// Calls `hook` after every event from now on. It runs under the pool's lock, so it must not
     /// use the pool or drop its buffers.
     pub fn set_hook(&self, hook: impl FnMut(Event) + Send + 'static) {
         // The old hook may own buffers, so it is dropped after the lock.
-        let old = self.lock().set_hook(hook);
+        let old = self.with(|workspace| workspace.set_hook(hook));
         drop(old);
     }
 
     /// The figures as they stand.
     pub fn counters(&self) -> Counters {
-        self.lock().counters()
+        self.with(|workspace| workspace.counters())
     }
 
     /// The device.

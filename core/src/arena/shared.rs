@@ -8,6 +8,8 @@
 //! - A scope gives its chunk back by swapping the count from the chunk's end to what it was before.
 //!   That succeeds only if no live block lies above. It releases and requests acquire, so the next
 //!   owner of the bytes comes after the last.
+//! - Reading the count right after a swap stalls the processor, so a request starts from a guess: a
+//!   plain copy of the last count. A wrong guess only loses the swap, and never decides a refusal.
 //! - A count that left a value and came back to it is harmless: it alone says what is free.
 
 use core::alloc::Layout;
@@ -41,7 +43,7 @@ const LEASE_ALIGNMENT: usize = if cfg!(target_os = "none") { 8 } else { 64 };
 /// # Ok::<(), tenure_core::Error>(())
 /// ```
 pub struct SharedArena<'m> {
-    used: AtomicUsize,
+    count: Count,
     memory: NonNull<[u8]>,
     borrow: PhantomData<&'m mut [MaybeUninit<u8>]>,
 }
@@ -62,7 +64,7 @@ pub struct SharedArena<'m> {
 #[repr(C, align(8))]
 pub struct StaticArena<const N: usize> {
     memory: UnsafeCell<[MaybeUninit<u8>; N]>,
-    used: AtomicUsize,
+    count: Count,
 }
 
 // SAFETY: the arena is an exclusive borrow of plain bytes.
@@ -78,13 +80,13 @@ impl<'m> SharedArena<'m> {
         pub fn new(memory: &'m mut [MaybeUninit<u8>]) -> Self {
             let len = memory.len();
             let memory = NonNull::slice_from_raw_parts(NonNull::from_mut(memory).cast(), len);
-            Self { used: AtomicUsize::new(0), memory, borrow: PhantomData }
+            Self { count: Count::new(), memory, borrow: PhantomData }
         }
     }
 
     #[inline(always)]
     fn region(&self) -> Region<'_> {
-        Region { used: &self.used, memory: self.memory }
+        Region { count: &self.count, memory: self.memory }
     }
 }
 
@@ -92,14 +94,14 @@ impl<const N: usize> StaticArena<N> {
     const_unless_loom! {
         /// An empty arena.
         pub fn new() -> Self {
-            Self { memory: UnsafeCell::new([MaybeUninit::uninit(); N]), used: AtomicUsize::new(0) }
+            Self { memory: UnsafeCell::new([MaybeUninit::uninit(); N]), count: Count::new() }
         }
     }
 
     #[inline(always)]
     fn region(&self) -> Region<'_> {
         let start = NonNull::from(&self.memory).cast();
-        Region { used: &self.used, memory: NonNull::slice_from_raw_parts(start, N) }
+        Region { count: &self.count, memory: NonNull::slice_from_raw_parts(start, N) }
     }
 }
 
@@ -138,18 +140,18 @@ macro_rules! shared_methods {
             work: impl FnOnce(&mut Arena<'_>) -> R,
         ) -> Result<R, Error> {
             let (mut chunk, claimed) = self.region().lease(bytes)?;
-            let _give_back = GiveBack { used: &self.used, claimed };
+            let _give_back = GiveBack { count: &self.count, claimed };
             Ok(work(&mut chunk))
         }
 
         /// Takes every byte back.
         pub fn reset(&mut self) {
-            self.used.store(0, Ordering::Relaxed);
+            self.count = Count::new();
         }
 
         /// Bytes given out, padding included.
         pub fn used(&self) -> usize {
-            self.used.load(Ordering::Relaxed)
+            self.count.used.load(Ordering::Relaxed)
         }
 
         /// Bytes in all, used or not.
@@ -167,10 +169,33 @@ impl<const N: usize> StaticArena<N> {
     shared_methods!();
 }
 
+#[repr(C, align(8))]
+struct Count {
+    used: AtomicUsize,
+    guess: AtomicUsize,
+}
+
+impl Count {
+    const_unless_loom! {
+        fn new() -> Self {
+            Self { used: AtomicUsize::new(0), guess: AtomicUsize::new(0) }
+        }
+    }
+
+    #[inline(always)]
+    fn swap(&self, from: usize, to: usize, ordering: Ordering) -> bool {
+        let swapped = self.used.compare_exchange(from, to, ordering, Ordering::Relaxed).is_ok();
+        if swapped {
+            self.guess.store(to, Ordering::Relaxed);
+        }
+        swapped
+    }
+}
+
 /// Either arena, with its size and ownership erased.
 #[derive(Clone, Copy)]
 struct Region<'a> {
-    used: &'a AtomicUsize,
+    count: &'a Count,
     memory: NonNull<[u8]>,
 }
 
@@ -183,25 +208,21 @@ impl<'a> Region<'a> {
         }
         let start = self.memory.cast::<u8>();
         let before = start.addr().get() - 1;
-        let mut lost_races = 0u32;
+        let mut used = self.count.guess.load(Ordering::Relaxed);
+        let mut attempts = 0u32;
         loop {
-            let used = self.used.load(Ordering::Relaxed);
-            let Some((first, last)) = bump(before + used, before + self.memory.len(), layout)
-            else {
-                return refuse(layout, used, self.memory.len()).map(|block| (block, 0..0));
-            };
-            let end = last - before;
-            if self
-                .used
-                .compare_exchange_weak(used, end, Ordering::Acquire, Ordering::Relaxed)
-                .is_ok()
-            {
-                // SAFETY: `bump` keeps the block inside `memory`.
-                return Ok((unsafe { start.add(first - before - 1) }, used..end));
+            match bump(before + used, before + self.memory.len(), layout) {
+                Some((first, last)) if self.count.swap(used, last - before, Ordering::Acquire) => {
+                    // SAFETY: `bump` keeps the block inside `memory`.
+                    return Ok((unsafe { start.add(first - before - 1) }, used..last - before));
+                }
+                Some(_) => back_off(attempts),
+                None if attempts == 0 => {}
+                None => return refuse(layout, used, self.memory.len()).map(|block| (block, 0..0)),
             }
             core::hint::cold_path();
-            back_off(lost_races);
-            lost_races = lost_races.saturating_add(1);
+            attempts = attempts.saturating_add(1);
+            used = self.count.used.load(Ordering::Relaxed);
         }
     }
 
@@ -217,7 +238,7 @@ impl<'a> Region<'a> {
 }
 
 struct GiveBack<'a> {
-    used: &'a AtomicUsize,
+    count: &'a Count,
     claimed: Range<usize>,
 }
 
@@ -225,14 +246,14 @@ impl Drop for GiveBack<'_> {
     fn drop(&mut self) {
         let Range { start, end } = self.claimed;
         // Failure means that a live block lies above the chunk, which then has to stay.
-        let _ = self.used.compare_exchange(end, start, Ordering::Release, Ordering::Relaxed);
+        self.count.swap(end, start, Ordering::Release);
     }
 }
 
 impl fmt::Debug for Region<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SharedArena")
-            .field("used", &self.used.load(Ordering::Relaxed))
+            .field("used", &self.count.used.load(Ordering::Relaxed))
             .field("capacity", &self.memory.len())
             .finish()
     }

@@ -20,6 +20,12 @@ fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     })
 }
 
+#[inline(always)]
+fn mask_in_one_word(range: &Range<usize>) -> Option<u64> {
+    let (shift, len) = (range.start % 64, range.end - range.start);
+    (shift + len < 64).then(|| ((1 << len) - 1) << shift)
+}
+
 impl Bitmap {
     pub(super) fn grow(&mut self, bits: usize) -> Result<(), TryReserveError> {
         super::grow(&mut self.words, bits.div_ceil(64), 0)
@@ -35,26 +41,59 @@ impl Bitmap {
         self.words[bit / 64] &= !(1 << (bit % 64));
     }
 
+    /// Removes a member, and says whether it was one.
+    #[inline(always)]
+    pub(super) fn take(&mut self, bit: usize) -> bool {
+        let (word, mask) = (&mut self.words[bit / 64], 1 << (bit % 64));
+        core::mem::replace(word, *word & !mask) & mask != 0
+    }
+
     #[inline(always)]
     pub(super) fn insert_range(&mut self, range: Range<usize>) {
-        for (word, mask) in masks(range) {
-            self.words[word] |= mask;
+        match mask_in_one_word(&range) {
+            Some(mask) => self.words[range.start / 64] |= mask,
+            None => self.insert_words(range),
         }
+    }
+
+    #[inline(never)]
+    fn insert_words(&mut self, range: Range<usize>) {
+        masks(range).for_each(|(word, mask)| self.words[word] |= mask);
     }
 
     /// Removes the range if all of it is in the set.
     #[inline(always)]
     pub(super) fn remove_whole_range(&mut self, range: Range<usize>) -> bool {
-        let whole = |(word, mask): (usize, u64)| {
-            self.words.get(word).is_some_and(|bits| bits & mask == mask)
-        };
-        if !masks(range.clone()).all(whole) {
-            return false;
+        let Some(mask) = mask_in_one_word(&range) else { return self.remove_whole_words(range) };
+        let word = self.words.get_mut(range.start / 64).filter(|word| **word & mask == mask);
+        word.map(|word| *word ^= mask).is_some()
+    }
+
+    #[inline(never)]
+    fn remove_whole_words(&mut self, range: Range<usize>) -> bool {
+        let is_whole = range.end <= self.words.len() * 64
+            && masks(range.clone()).all(|(word, mask)| self.words[word] & mask == mask);
+        if is_whole {
+            masks(range).for_each(|(word, mask)| self.words[word] ^= mask);
         }
-        for (word, mask) in masks(range) {
-            self.words[word] &= !mask;
-        }
-        true
+        is_whole
+    }
+
+    /// Inserts each absent member of the range as long as `admit` agrees, and says whether all were.
+    #[inline(always)]
+    pub(super) fn fill_range(
+        &mut self,
+        range: Range<usize>,
+        mut admit: impl FnMut(usize, &mut Self) -> bool,
+    ) -> bool {
+        masks(range).all(|(word, mask)| {
+            let mut absent = !self.words[word] & mask;
+            while absent != 0 && admit(word * 64 + absent.trailing_zeros() as usize, self) {
+                absent &= absent - 1;
+            }
+            self.words[word] |= mask & !absent;
+            absent == 0
+        })
     }
 
     /// Removes the range, and lists the members of it that were not in the set.

@@ -32,8 +32,10 @@ struct Page {
 
 #[derive(Debug)]
 pub(crate) struct Pages {
-    base: u64,
+    /// The first page's address over the page size.
+    first: u64,
     shift: u32,
+    page_mask: u64,
     paging: Paging,
     idle: Bitmap,
     occupied: usize,
@@ -56,8 +58,9 @@ fn grow<T: Clone>(list: &mut Vec<T>, len: usize, filler: T) -> Result<(), TryRes
 impl Pages {
     pub(crate) fn new(geometry: &Geometry) -> Self {
         Self {
-            base: geometry.addresses.start,
+            first: geometry.addresses.start / geometry.page_size,
             shift: geometry.page_size.ilog2(),
+            page_mask: geometry.page_size - 1,
             paging: geometry.paging,
             idle: Bitmap::default(),
             occupied: 0,
@@ -90,9 +93,9 @@ impl Pages {
     /// The pages that only this block keeps occupied.
     #[inline(always)]
     pub(crate) fn owned_by(&self, Cut { stretch, gap }: &Cut) -> Range<usize> {
-        let below = |address: u64| ((address - self.base) >> self.shift) as usize;
-        let above = |address: u64| below(address + ((1 << self.shift) - 1));
-        below(stretch.start).max(above(gap.start))..above(stretch.end).min(below(gap.end))
+        let start = stretch.start.max(gap.start + self.page_mask) >> self.shift;
+        let end = gap.end.min(stretch.end + self.page_mask) >> self.shift;
+        (start - self.first) as usize..(end - self.first) as usize
     }
 
     /// The largest block that fits at the start of `gap` and occupies at most `budget` more pages.
@@ -113,6 +116,27 @@ impl Pages {
             self.occupied += pages.len();
         }
         all_idle
+    }
+
+    /// Succeeds if every page is idle, or dormant with an idle frame. If it fails, some of them
+    /// may have woken, and those are idle.
+    #[inline(never)]
+    pub(crate) fn try_wake(&mut self, pages: Range<usize>, drains: u32) -> bool {
+        if self.paging != Paging::Aliased || pages.end > self.pages.len() {
+            return false;
+        }
+        let (entries, active_at) = (&mut self.pages[..], &mut self.active_at[..]);
+        let all_woke = self.idle.fill_range(pages.clone(), |page, idle| {
+            let Some(active) = active_at.get_mut(entries[page].frame as usize) else {
+                return false;
+            };
+            let can_wake = !pages.contains(active) && idle.take(*active);
+            if can_wake {
+                entries[core::mem::replace(active, page)].dormant_since = drains;
+            }
+            can_wake
+        });
+        all_woke && self.try_occupy(pages)
     }
 
     #[inline(always)]
@@ -182,7 +206,7 @@ impl Pages {
     }
 
     fn address(&self, page: usize) -> u64 {
-        self.base + self.bytes(page)
+        (self.first + page as u64) << self.shift
     }
 
     fn addresses(&self, pages: Range<usize>) -> Range<u64> {

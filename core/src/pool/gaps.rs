@@ -11,7 +11,7 @@ const OWN_CLASS_LOOKS: u32 = 4;
 #[derive(Debug)]
 pub(super) struct Gaps<R> {
     table: R,
-    /// One bit for each word of the table's `stocked` that is not zero.
+    /// One bit for each word of the table's `stocked` that may not be zero. `find` clears stale ones.
     stocked_words: u64,
     spare: u32,
 }
@@ -19,49 +19,67 @@ pub(super) struct Gaps<R> {
 impl<R: Records> Gaps<R> {
     pub(super) const EMPTY: Self = Self { table: R::EMPTY, stocked_words: 0, spare: END };
 
+    /// Every index comes from a link, a list head or a `Block` of this pool.
     #[inline(always)]
     pub(super) fn at(&self, index: u32) -> &Record {
-        &self.table.records()[index as usize]
+        // SAFETY: only indices of pushed records are ever stored or given out, the two dummies are
+        // pushed before any other, and no record is removed. Checking costs a fifth of a request.
+        unsafe { self.table.records().get_unchecked(index as usize) }
     }
 
     #[inline(always)]
     fn at_mut(&mut self, index: u32) -> &mut Record {
-        &mut self.table.records_mut()[index as usize]
-    }
-
-    /// Like a float: the position of the top bit, then the next few bits.
-    #[inline(always)]
-    fn class_of(size: u64) -> usize {
-        let shift = (size | 1 << R::SUBCLASS_BITS).ilog2() - R::SUBCLASS_BITS;
-        ((shift as usize) << R::SUBCLASS_BITS) + (size >> shift) as usize
+        // SAFETY: as in `at`.
+        unsafe { self.table.records_mut().get_unchecked_mut(index as usize) }
     }
 
     /// A gap of at least `size`, close to the smallest, in constant time. It can miss one that
     /// [`Self::search`] finds.
     #[inline(always)]
-    pub(super) fn find(&self, size: u64) -> Option<u32> {
-        let class = Self::class_of(size);
-        let mut index = self.table.heads()[class];
-        let (mut best, mut least_waste) = (END, i64::MAX as u64);
+    pub(super) fn find(&mut self, size: u64) -> Option<u32> {
+        let class = R::class_of(size);
+        let first = self.table.heads()[class];
+        if first != END {
+            if self.at(first).size == size {
+                return Some(first);
+            }
+            if let Some(best) = self.best_of_first_few(first, size) {
+                return Some(best);
+            }
+        }
+        let (mut word, mut classes) =
+            (class / 64, self.table.stocked()[class / 64] & (!1 << (class % 64)));
+        let mut words = self.stocked_words & (!1 << word);
+        while classes == 0 {
+            word = core::num::NonZero::new(words)?.trailing_zeros() as usize
+                % self.table.stocked().len();
+            words &= words - 1;
+            classes = self.table.stocked()[word];
+            if classes == 0 {
+                self.stocked_words &= !(1 << word);
+            }
+        }
+        Some(self.table.heads()[word * 64 + classes.trailing_zeros() as usize])
+    }
+
+    #[inline(never)]
+    fn best_of_first_few(&self, first: u32, size: u64) -> Option<u32> {
+        let (mut index, mut best, mut least_waste) = (first, END, i64::MAX as u64);
         for _ in 0..OWN_CLASS_LOOKS {
+            let gap = self.at(index);
+            // A gap that is too small wraps to more waste than any that fits.
+            let waste = gap.size.wrapping_sub(size);
+            (best, least_waste) = core::hint::select_unpredictable(
+                waste < least_waste,
+                (index, waste),
+                (best, least_waste),
+            );
+            index = gap.next;
             if index == END {
                 break;
             }
-            let gap = self.at(index);
-            // Too small a gap wraps to more waste than any that fits.
-            let waste = gap.size.wrapping_sub(size);
-            if waste == 0 {
-                return Some(index);
-            }
-            if waste < least_waste {
-                (best, least_waste) = (index, waste);
-            }
-            index = gap.next;
         }
-        if best != END {
-            return Some(best);
-        }
-        self.stocked_from(class + 1).map(|class| self.table.heads()[class])
+        (best != END).then_some(best)
     }
 
     /// Looks at every gap that might hold the block, so that no request is refused in error.
@@ -75,7 +93,7 @@ impl<R: Records> Gaps<R> {
 
     /// Every gap of at least `size` and perhaps some just below it, smaller classes first.
     pub(super) fn at_least(&self, size: u64) -> impl Iterator<Item = u32> {
-        let first = self.stocked_from(Self::class_of(size));
+        let first = self.stocked_from(R::class_of(size.clamp(1, i64::MAX as u64)));
         core::iter::successors(first, |class| self.stocked_from(class + 1))
             .flat_map(|class| self.in_class(class))
     }
@@ -88,29 +106,23 @@ impl<R: Records> Gaps<R> {
     }
 
     pub(super) fn largest(&self) -> u64 {
-        let Some(word) = self.stocked_words.checked_ilog2() else { return 0 };
-        let class = word * 64 + self.table.stocked()[word as usize].ilog2();
-        self.in_class(class as usize).map(|index| self.at(index).size).max().unwrap_or(0)
+        let class = self.table.heads().iter().rposition(|&head| head != END);
+        class
+            .and_then(|class| self.in_class(class).map(|index| self.at(index).size).max())
+            .unwrap_or(0)
     }
 
-    #[inline(always)]
     fn stocked_from(&self, class: usize) -> Option<usize> {
-        let mut word = class / 64;
-        let mut classes = self.table.stocked()[word] & (u64::MAX << (class % 64));
-        if classes == 0 {
-            let words = self.stocked_words & (u64::MAX - 1) << word;
-            if words == 0 {
-                return None;
-            }
-            word = words.trailing_zeros() as usize;
-            classes = self.table.stocked()[word];
-        }
-        Some(word * 64 + classes.trailing_zeros() as usize)
+        let mut mask = u64::MAX << (class % 64);
+        self.table.stocked().iter().enumerate().skip(class / 64).find_map(|(word, classes)| {
+            let classes = classes & core::mem::replace(&mut mask, u64::MAX);
+            (classes != 0).then(|| word * 64 + classes.trailing_zeros() as usize)
+        })
     }
 
     #[inline(always)]
     fn file(&mut self, index: u32, size: u64) {
-        let class = Self::class_of(size);
+        let class = R::class_of(size);
         let next = core::mem::replace(&mut self.table.heads_mut()[class], index);
         self.table.stocked_mut()[class / 64] |= 1 << (class % 64);
         self.stocked_words |= 1 << (class / 64);
@@ -120,18 +132,27 @@ impl<R: Records> Gaps<R> {
     }
 
     #[inline(always)]
-    fn unfile(&mut self, &Record { previous, next, .. }: &Record) {
+    fn unfile(&mut self, index: u32) {
+        let &Record { previous, next, .. } = self.at(index);
         self.at_mut(next).previous = previous;
         if previous & HEAD == 0 {
             self.at_mut(previous).next = next;
             return;
         }
-        let class = (previous & !HEAD) as usize;
+        let class = previous as usize % self.table.heads().len();
         self.table.heads_mut()[class] = next;
-        let classes = &mut self.table.stocked_mut()[class / 64];
-        *classes &= !(u64::from(next == END) << (class % 64));
-        let emptied = *classes == 0;
-        self.stocked_words &= !(u64::from(emptied) << (class / 64));
+        self.table.stocked_mut()[class / 64] ^= u64::from(next == END) << (class % 64);
+    }
+
+    /// Gives a gap a new size. One that leads its class and stays in it needs no relinking.
+    #[inline(always)]
+    fn resize(&mut self, index: u32, size: u64) {
+        if self.at(index).previous == HEAD | R::class_of(size) as u32 {
+            self.at_mut(index).size = size;
+        } else {
+            self.unfile(index);
+            self.file(index, size);
+        }
     }
 
     #[inline(always)]
@@ -178,87 +199,84 @@ impl<R: Records> Gaps<R> {
     #[cfg(feature = "alloc")]
     pub(super) fn remove_range(&mut self, index: u32) {
         debug_assert!(self.is_whole_range(index));
-        let gap = *self.at(index);
-        self.unfile(&gap);
+        self.unfile(index);
         self.give_spare(index);
     }
 
-    /// Turns the first `size` bytes of a gap into a block, which keeps the gap's record. `None`
-    /// means that there is no record for the rest, and that nothing changed.
+    /// Turns the first `size` bytes of a gap into a block. `None` means that there is no record
+    /// for it, and that nothing changed.
     #[inline(always)]
-    pub(super) fn take_start(&mut self, index: u32, size: u64) -> Option<u32> {
-        let gap = *self.at(index);
-        if gap.size == size {
-            self.unfile(&gap);
-        } else {
-            let rest = self.take_spare()?;
-            self.unfile(&gap);
-            self.split(index, &gap, size, rest);
+    pub(super) fn take_start(&mut self, gap: u32, size: u64) -> Option<u32> {
+        let rest = self.at(gap).size - size;
+        if rest == 0 {
+            self.unfile(gap);
+            self.at_mut(gap).previous = TAKEN;
+            return Some(gap);
         }
-        self.at_mut(index).previous = TAKEN;
-        Some(index)
+        let block = self.take_spare()?;
+        self.insert_before(gap, block, size);
+        self.resize(gap, rest);
+        Some(block)
     }
 
     /// As [`Self::take_start`], for a block that starts `padding` bytes into the gap.
     #[inline(never)]
-    pub(super) fn take_inside(&mut self, index: u32, padding: u64, size: u64) -> Option<u32> {
-        let gap = *self.at(index);
-        let block = self.take_spare()?;
-        if gap.size > padding + size {
-            // Makes sure of the second record before anything changes.
-            let rest = self.take_spare();
-            self.give_spare(rest.unwrap_or(block));
-            rest?;
-        }
-        self.unfile(&gap);
-        self.split(index, &gap, padding, block);
-        self.file(index, padding);
-        self.take_start(block, size)
+    pub(super) fn take_inside(&mut self, gap: u32, padding: u64, size: u64) -> Option<u32> {
+        let front = self.take_start(gap, padding)?;
+        let block = self.take_start(gap, size);
+        self.give_back(front);
+        block
     }
 
-    /// Cuts a block down to `size`, and returns the record of the rest as a block of its own.
+    /// Cuts a block in two, and returns the record of its first `size` bytes.
     #[cfg(feature = "alloc")]
     pub(super) fn cut_block(&mut self, index: u32, size: u64) -> Option<u32> {
-        let (whole, rest) = (*self.at(index), self.take_spare()?);
-        self.split(index, &whole, size, rest);
-        let rest_size = self.at(rest).size;
-        self.take_start(rest, rest_size)
+        let first = self.take_spare()?;
+        self.insert_before(index, first, size);
+        self.at_mut(index).size -= size;
+        Some(first)
     }
 
-    /// Cuts record `index` down to `size`, and files what follows as the gap `rest`.
+    /// Makes `block` a taken record for the first `size` bytes of `index`, whose size is left as is.
     #[inline(always)]
-    fn split(&mut self, index: u32, whole: &Record, size: u64, rest: u32) {
-        let first = self.at_mut(index);
-        (first.size, first.right) = (size, rest);
-        self.at_mut(whole.right).left = rest;
-        let second = self.at_mut(rest);
-        (second.offset, second.left, second.right) = (whole.offset + size, index, whole.right);
-        self.file(rest, whole.size - size);
+    fn insert_before(&mut self, index: u32, block: u32, size: u64) {
+        let record = self.at_mut(index);
+        let (offset, left) = (record.offset, record.left);
+        (record.offset, record.left) = (offset + size, block);
+        self.at_mut(left).right = block;
+        let new = self.at_mut(block);
+        (new.offset, new.size, new.left, new.right, new.previous) =
+            (offset, size, left, index, TAKEN);
     }
 
     /// Turns a block into a gap, and returns that gap after merging it with its neighbours.
     #[inline(always)]
     pub(super) fn give_back(&mut self, index: u32) -> Range<u64> {
-        let mut merged = *self.at(index);
-        let left = *self.at(merged.left);
-        if left.is_free() {
-            self.unfile(&left);
-            self.give_spare(merged.left);
-            (merged.offset, merged.left) = (left.offset, left.left);
-            merged.size += left.size;
-            self.at_mut(left.left).right = index;
+        let &Record { mut offset, mut size, mut left, right, .. } = self.at(index);
+        if self.at(right).is_free() {
+            if self.at(left).is_free() {
+                let absorbed = left;
+                self.unfile(absorbed);
+                (offset, left) = (self.at(absorbed).offset, self.at(absorbed).left);
+                size += self.at(absorbed).size;
+                self.give_spare(absorbed);
+            }
+            self.at_mut(left).right = right;
+            let gap = self.at_mut(right);
+            (gap.offset, gap.left) = (offset, left);
+            size += gap.size;
+            self.resize(right, size);
+            self.give_spare(index);
+        } else if self.at(left).is_free() {
+            self.at_mut(right).left = left;
+            let gap = self.at_mut(left);
+            (offset, gap.right) = (gap.offset, right);
+            size += gap.size;
+            self.resize(left, size);
+            self.give_spare(index);
+        } else {
+            self.file(index, size);
         }
-        let right = *self.at(merged.right);
-        if right.is_free() {
-            self.unfile(&right);
-            self.give_spare(merged.right);
-            merged.right = right.right;
-            merged.size += right.size;
-            self.at_mut(right.right).left = index;
-        }
-        let record = self.at_mut(index);
-        (record.offset, record.left, record.right) = (merged.offset, merged.left, merged.right);
-        self.file(index, merged.size);
-        merged.offset..merged.end()
+        offset..offset + size
     }
 }

@@ -26,7 +26,8 @@ pub struct Block {
     address: u64,
     size: u64,
     pool: Identity,
-    record: u32,
+    /// A whole word: padding after it would stall every copy of a new block.
+    record: usize,
 }
 
 impl Block {
@@ -119,6 +120,14 @@ impl<R: Records> Pool<R> {
     /// Places `size` bytes at a multiple of `align`. An empty block takes one grain.
     #[inline]
     pub fn allocate(&mut self, size: u64, align: u64) -> Result<Block, Error> {
+        match self.place_quickly(size, align) {
+            Some((block, _)) => Ok(block),
+            None => self.allocate_slowly(size, align),
+        }
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(&mut self, size: u64, align: u64) -> Result<Block, Error> {
         check_request(size, align)?;
         match self.place(size, align) {
             Ok((block, _)) => Ok(block),
@@ -163,8 +172,22 @@ impl<R: Records> Pool<R> {
         (size + self.grain_mask) & !self.grain_mask
     }
 
-    /// The request must have passed [`check_request`].
+    /// The common case of [`Self::place`], small enough to inline. `None` changes nothing.
     #[inline(always)]
+    pub(crate) fn place_quickly(&mut self, size: u64, align: u64) -> Option<(Block, Cut)> {
+        // Wrapping makes 0 fail too.
+        if size.wrapping_sub(1) >= MAX_OFFSET
+            || align.wrapping_sub(1) > self.grain_mask
+            || align & (align - 1) != 0
+        {
+            return None;
+        }
+        let rounded = self.round(size);
+        let gap = self.gaps.find(rounded)?;
+        self.place_in(gap, size, rounded, 1).ok()
+    }
+
+    /// The request must have passed [`check_request`].
     pub(crate) fn place(&mut self, size: u64, align: u64) -> Result<(Block, Cut), Shortage> {
         let rounded = self.round(size.max(1));
         let most_padding = (align - 1) & !self.grain_mask;
@@ -190,7 +213,7 @@ impl<R: Records> Pool<R> {
         let record = record.ok_or(Shortage::Records)?;
         let address = whole.start + padding;
         self.live += size;
-        let block = Block { address, size, pool: self.identity, record };
+        let block = Block { address, size, pool: self.identity, record: record as usize };
         Ok((block, Cut { stretch: address..address + rounded, gap: whole }))
     }
 
@@ -199,12 +222,12 @@ impl<R: Records> Pool<R> {
         if block.pool == self.identity { Ok(()) } else { Err(Error::ForeignBlock) }
     }
 
-    /// The block must have passed [`Self::check_owner`].
+    /// The block must have passed [`Self::check_owner`]: its record is used without a check.
     #[inline(always)]
     pub(crate) fn remove(&mut self, block: Block) -> Cut {
         self.live -= block.size;
-        let stretch = block.address..self.gaps.at(block.record).end();
-        Cut { stretch, gap: self.gaps.give_back(block.record) }
+        let stretch = block.address..self.gaps.at(block.record as u32).end();
+        Cut { stretch, gap: self.gaps.give_back(block.record as u32) }
     }
 
     #[cold]
@@ -240,9 +263,10 @@ impl<R: Records> Pool<R> {
     /// Frees the end of one of this pool's blocks, if at least a grain lies beyond `size`.
     pub(crate) fn truncate(&mut self, block: &mut Block, size: u64) -> Option<Cut> {
         let kept = self.round(size.max(1));
-        let stretch = block.address + kept..self.gaps.at(block.record).end();
+        let stretch = block.address + kept..self.gaps.at(block.record as u32).end();
         (!stretch.is_empty()).then_some(())?;
-        let rest = self.gaps.cut_block(block.record, kept)?;
+        let rest = block.record as u32;
+        block.record = self.gaps.cut_block(rest, kept)? as usize;
         self.live -= block.size - size;
         block.size = size;
         Some(Cut { stretch, gap: self.gaps.give_back(rest) })

@@ -35,9 +35,11 @@ impl Record {
 
 /// The storage behind [`Records`]. Nothing outside the crate can name or implement it.
 pub trait Table {
-    /// Each power of two is cut into `2^SUBCLASS_BITS` size classes.
-    const SUBCLASS_BITS: u32;
     const EMPTY: Self;
+
+    /// The class of a size from 1 to 2^63 - 1. A larger size never has a smaller class, and the
+    /// next class up is still an index of `heads`.
+    fn class_of(size: u64) -> usize;
 
     fn records(&self) -> &[Record];
     fn records_mut(&mut self) -> &mut [Record];
@@ -96,11 +98,17 @@ pub struct Fixed<const N: usize> {
 impl<const N: usize> Records for Fixed<N> {}
 
 impl<const N: usize> Table for Fixed<N> {
-    const SUBCLASS_BITS: u32 = 2;
     const EMPTY: Self = {
         assert!(N >= 3, "a pool needs at least 3 records");
         Self { records: heapless::Vec::new(), heads: [END; 256], stocked: [0; 4] }
     };
+
+    /// Four classes to a power of two: the position of the top bit, then the next two bits.
+    #[inline(always)]
+    fn class_of(size: u64) -> usize {
+        let shift = (size | 4).ilog2() - 2;
+        4 * shift as usize + (size >> shift) as usize
+    }
 
     fn try_push(&mut self, record: Record) -> bool {
         self.records.push(record).is_ok()
@@ -123,9 +131,14 @@ impl Records for Growable {}
 
 #[cfg(feature = "alloc")]
 impl Table for Growable {
-    const SUBCLASS_BITS: u32 = 5;
     const EMPTY: Self =
         Self { records: alloc::vec::Vec::new(), heads: [END; 2048], stocked: [0; 32] };
+
+    /// 32 classes to a power of two: a float's exponent and top five bits, in one instruction.
+    #[inline(always)]
+    fn class_of(size: u64) -> usize {
+        (((size as i64 as f64).to_bits() >> 47) as usize + 32) % 2048
+    }
 
     fn try_push(&mut self, record: Record) -> bool {
         let has_room = self.records.try_reserve(1).is_ok();

@@ -45,15 +45,30 @@ impl<B: Backing> Store<B> {
         self.pool.live_bytes()
     }
 
+    /// The warm path: serves the request if that needs no call to the backing.
     #[inline(always)]
+    pub(crate) fn allocate_quickly(&mut self, size: u64, align: u64) -> Option<Block> {
+        let pages = self.pages.as_mut()?;
+        let (block, cut) = self.pool.place_quickly(size, align)?;
+        let needed = pages.owned_by(&cut);
+        if !pages.try_occupy(needed.clone()) && !pages.try_wake(needed, self.backing.drains()) {
+            // Leaves the request to `allocate`, which places it again.
+            core::hint::cold_path();
+            self.pool.remove(block);
+            return None;
+        }
+        self.peak_live = self.peak_live.max(self.pool.live_bytes());
+        Some(block)
+    }
+
     pub(crate) fn allocate(&mut self, size: u64, align: u64) -> Result<Block, Error> {
         check_request(size, align)?;
-        let block = match &mut self.pages {
-            Some(pages) => match self.pool.place(size, align) {
-                Ok((block, cut)) if pages.try_occupy(pages.owned_by(&cut)) => block,
-                Ok((block, cut)) => self.back(block, cut, align)?,
-                Err(cause) => return Err(self.shortage(cause, size)),
-            },
+        let block = match self.pages {
+            Some(_) => {
+                let (block, cut) =
+                    self.pool.place(size, align).map_err(|cause| self.shortage(cause, size))?;
+                self.back(block, cut, align)?
+            }
             None => self.allocate_unpaged(size, align)?,
         };
         self.peak_live = self.peak_live.max(self.live());
@@ -89,7 +104,6 @@ impl<B: Backing> Store<B> {
         block
     }
 
-    #[inline(never)]
     fn allocate_unpaged(&mut self, size: u64, align: u64) -> Result<Block, Error> {
         let Geometry { paging, page_size, .. } = match &self.geometry {
             Some(geometry) => geometry.clone(),
@@ -121,7 +135,6 @@ impl<B: Backing> Store<B> {
     }
 
     /// Gets memory behind a block that was just placed, or takes the block back.
-    #[inline(never)]
     fn back(&mut self, mut block: Block, mut cut: Cut, align: u64) -> Result<Block, Error> {
         let (size, cap, limit) = (block.size(), self.cap(), self.limit.unwrap_or(u64::MAX));
         let pages = self.pages.as_mut().expect("only a paged store backs blocks");
@@ -137,7 +150,7 @@ impl<B: Backing> Store<B> {
             }
         }
         let needed = pages.owned_by(&cut);
-        let backed = if needed.is_empty() {
+        let backed = if pages.try_occupy(needed.clone()) {
             Ok(())
         } else if pages.prepare(&needed).is_err() {
             Err(None)

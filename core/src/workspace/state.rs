@@ -98,11 +98,13 @@ impl<B: Backing> State<B> {
     #[inline(always)]
     pub(super) fn tell(&mut self, event: Option<Event>) {
         if self.hook.is_some() {
+            core::hint::cold_path();
             self.call_hook(event);
         }
     }
 
     #[cold]
+    #[inline(never)]
     fn call_hook(&mut self, event: Option<Event>) {
         let bytes = self.store.backing.held();
         let changed = core::mem::replace(&mut self.held_as_last_told, bytes) != bytes;
@@ -126,27 +128,25 @@ impl<B: Backing> State<B> {
         gained
     }
 
-    #[cold]
-    fn retry(
-        &mut self,
-        front: &Front,
-        size: u64,
-        align: u64,
-        error: Error,
-    ) -> Result<Block, Error> {
-        let might_fit = matches!(error, Error::OutOfMemory(shortage)
-            if size <= shortage.held.saturating_sub(self.live(front)).saturating_add(shortage.largest_free));
-        let retried = if might_fit && self.give_up_front(front) {
-            self.store.allocate(size, align)
-        } else {
-            Err(error)
-        };
-        retried.map_err(|error| self.refuse(front, size, error))
-    }
-
     #[inline(always)]
     fn pool_block(&mut self, front: &Front, size: u64, align: u64) -> Result<Block, Error> {
-        self.store.allocate(size, align).or_else(|error| self.retry(front, size, align, error))
+        match self.store.allocate_quickly(size, align) {
+            Some(block) => Ok(block),
+            None => self.pool_block_slowly(front, size, align),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pool_block_slowly(&mut self, front: &Front, size: u64, align: u64) -> Result<Block, Error> {
+        let mut result = self.store.allocate(size, align);
+        if let Err(Error::OutOfMemory(shortage)) = &result
+            && size <= (shortage.held - self.live(front)).saturating_add(shortage.largest_free)
+            && self.give_up_front(front)
+        {
+            result = self.store.allocate(size, align);
+        }
+        result.map_err(|error| self.refuse(front, size, error))
     }
 
     #[cold]

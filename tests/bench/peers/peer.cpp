@@ -9,6 +9,7 @@
 #include <iostream>
 #include <new>
 #include <optional>
+#include <rmm/logger.hpp>
 #include <rmm/mr/cuda_memory_resource.hpp>
 #include <rmm/mr/pool_memory_resource.hpp>
 #include <string>
@@ -39,7 +40,11 @@ struct OwnStream {
 struct Rmm : OwnStream {
   rmm::mr::cuda_memory_resource upstream;
   std::optional<rmm::mr::pool_memory_resource<rmm::mr::cuda_memory_resource>> pool;
-  Rmm() { pool.emplace(&upstream, 0); }
+  Rmm() {
+    // The search for a limit makes it fail on purpose, many times.
+    rmm::default_logger().set_level(rapids_logger::level_enum::off);
+    pool.emplace(&upstream, 0);
+  }
   void* allocate(size_t bytes) { return pool->allocate(rmm::cuda_stream_view{stream}, bytes); }
   void free(void* block, size_t bytes) { pool->deallocate(rmm::cuda_stream_view{stream}, block, bytes); }
   size_t held() { return pool->pool_size(); }

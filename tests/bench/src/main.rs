@@ -14,7 +14,7 @@ use clap::builder::PossibleValuesParser;
 
 /// Runs Tenure and each peer in turn, and prints how they compare.
 #[derive(Parser)]
-pub struct Arguments {
+struct Arguments {
     /// The cases to run [default: all]
     #[arg(value_parser = PossibleValuesParser::new(cases::ALL.map(|(name, _)| name)))]
     cases: Vec<String>,

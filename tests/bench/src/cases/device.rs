@@ -1,7 +1,5 @@
 //! The device pool on each trace, with its default settings.
 
-use std::hint::black_box;
-
 use anyhow::Result;
 use tenure::cuda::{Cuda, Device, DeviceBuffer, DevicePool, Unbacked};
 use tenure::trace::Op;
@@ -28,10 +26,10 @@ impl<'w, D: Device> Replay<'w, D> {
         for &op in ops {
             match op {
                 Op::Allocate(index) => {
-                    let buffer =
-                        self.pool.unfilled(self.workload.trace.requests()[index].bytes as usize)?;
-                    black_box(buffer.address());
-                    self.buffers[index] = Some(buffer);
+                    let (slot, request) =
+                        (&mut self.buffers[index], &self.workload.trace.requests()[index]);
+                    // The slot is empty. Not dropping it keeps this loop as bare as the peers'.
+                    std::mem::forget(slot.replace(self.pool.unfilled(request.bytes as usize)?));
                 }
                 Op::Free(index) => self.buffers[index] = None,
                 _ => self.pool.end_cycle(),

@@ -13,7 +13,7 @@ use crate::row::Row;
 
 type Case = fn(&Arguments) -> Result<Vec<Row>>;
 
-pub const ALL: [(&str, Case); 8] = [
+pub(crate) const ALL: [(&str, Case); 8] = [
     ("bump", |_| Ok(bump::run())),
     ("shared", |_| Ok(shared::run())),
     ("pool", |_| pool::run()),
