@@ -2,8 +2,10 @@
 
 use core::fmt;
 
+use crate::handle::{Name, Stale};
+
 /// Why a request was refused. The allocator stays usable after every one of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// There is no room for the request.
@@ -18,6 +20,21 @@ pub enum Error {
     /// The block came from a different allocator.
     #[error("the block belongs to another allocator")]
     ForeignBlock,
+    /// The handle's data is gone.
+    #[error(transparent)]
+    Stale(#[from] Stale),
+    /// The handle came from a different allocator.
+    #[error("the handle belongs to another allocator")]
+    ForeignHandle,
+    /// Something else is using it. Nothing waited, and the same call can succeed later.
+    #[error("`{owner}` is busy: {cause}")]
+    #[non_exhaustive]
+    Busy {
+        /// The workspace, arena, ring or pool.
+        owner: Name,
+        /// What is in the way.
+        cause: &'static str,
+    },
     /// Source and destination differ in length.
     #[error("cannot copy {from} elements to {to}")]
     #[non_exhaustive]
@@ -85,6 +102,8 @@ pub enum Shortage {
     Limit(u64),
     /// The machine or device has no more memory to give.
     Backing,
+    /// The workspace's front is full, and its settings forbid spilling.
+    Front,
     /// There is no room to record another block.
     Records,
 }
@@ -95,6 +114,7 @@ impl fmt::Display for Shortage {
             Self::Space => f.write_str("no free block is large enough"),
             Self::Limit(limit) => write!(f, "the limit of {limit} bytes is reached"),
             Self::Backing => f.write_str("the machine or device has none left"),
+            Self::Front => f.write_str("the front is full and spilling is turned off"),
             Self::Records => f.write_str("the table of blocks is full"),
         }
     }

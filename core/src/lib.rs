@@ -12,9 +12,12 @@ extern crate alloc;
 
 mod arena;
 mod counters;
+pub mod dtype;
 mod error;
+pub mod handle;
 mod identity;
 pub mod pool;
+pub mod ring;
 mod sync;
 
 #[cfg(feature = "alloc")]
@@ -32,6 +35,7 @@ pub use arena::{Arena, SharedArena, StaticArena};
 pub use bytemuck::{Pod, Zeroable};
 pub use counters::{Counters, Event};
 pub use error::{BackingError, Error, OutOfMemory, Shortage};
+pub use handle::Handle;
 pub use policy::Config;
 pub use pool::Block;
 #[cfg(feature = "alloc")]

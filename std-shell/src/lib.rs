@@ -19,6 +19,9 @@
 //! The arenas and the pool come from `tenure-core`, which needs no operating system. The `cuda`
 //! feature adds the device pool, and `trace` the reader of recorded workloads.
 
+#[cfg(feature = "file")]
+pub mod file;
+pub mod prefetch;
 mod ram;
 #[cfg(feature = "trace")]
 pub mod trace;

@@ -3,7 +3,11 @@
 mod bump;
 mod cycle;
 mod device;
+mod handle;
 mod pool;
+mod reopen;
+mod ring;
+mod scope;
 mod shared;
 
 use anyhow::Result;
@@ -13,10 +17,14 @@ use crate::row::Row;
 
 type Case = fn(&Arguments) -> Result<Vec<Row>>;
 
-pub(crate) const ALL: [(&str, Case); 8] = [
+pub(crate) const ALL: [(&str, Case); 12] = [
     ("bump", |_| Ok(bump::run())),
     ("shared", |_| Ok(shared::run())),
     ("pool", |_| pool::run()),
+    ("ring", |_| ring::run()),
+    ("handle", |_| handle::run()),
+    ("scope", |_| scope::run()),
+    ("reopen", |_| reopen::run()),
     ("cycle", |_| cycle::run()),
     ("device-call", device::call),
     ("device-held", device::held),

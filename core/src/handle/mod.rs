@@ -1,0 +1,116 @@
+//! Handles: small `Copy` values for data that crosses threads, queues or cycles.
+
+use core::fmt;
+use core::hash::{Hash, Hasher};
+use core::marker::PhantomData;
+
+use crate::identity::Identity;
+
+/// Names a slice of `T` without borrowing it. Every access checks it, and gives either the data or
+/// an error: never bytes that have since gone to someone else.
+pub struct Handle<T> {
+    pub(crate) owner: Identity,
+    /// Where the owner keeps the slice's place and length.
+    pub(crate) slot: u32,
+    /// A slot never has the same generation twice.
+    pub(crate) generation: u64,
+    values: PhantomData<fn(T) -> T>,
+}
+
+impl<T> Handle<T> {
+    pub(crate) const fn new(owner: Identity, slot: u32, generation: u64) -> Self {
+        Self { owner, slot, generation, values: PhantomData }
+    }
+
+    /// The generation in which it was given out.
+    pub fn generation(self) -> u64 {
+        self.generation
+    }
+
+    fn key(&self) -> (Identity, u32, u64) {
+        (self.owner, self.slot, self.generation)
+    }
+}
+
+// Derived impls would ask the same of `T`.
+impl<T> Copy for Handle<T> {}
+
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Eq for Handle<T> {}
+
+impl<T> PartialEq for Handle<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl<T> Hash for Handle<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl<T> fmt::Debug for Handle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Handle(slot {}, generation {})", self.slot, self.generation)
+    }
+}
+
+/// A handle whose data is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "stale handle: it is from generation {handle_generation} of `{owner}`, which {} generation \
+     {current_generation}; {remedy}",
+    if *is_open { "is now in" } else { "is not open and last ran" }
+)]
+#[non_exhaustive]
+pub struct Stale {
+    /// The workspace, arena, ring or pool that gave it out.
+    pub owner: Name,
+    /// The generation in which it was given out.
+    pub handle_generation: u64,
+    /// The owner's generation now.
+    pub current_generation: u64,
+    /// False for a workspace between cycles.
+    pub is_open: bool,
+    /// What to do about it.
+    pub remedy: &'static str,
+}
+
+/// What an allocator is called in errors. It needs no heap, and keeps the first 31 bytes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name {
+    bytes: [u8; 31],
+    len: u8,
+}
+
+impl Name {
+    pub(crate) const fn new(text: &str) -> Self {
+        let mut bytes = [0; 31];
+        let len = text.floor_char_boundary(bytes.len());
+        bytes.split_at_mut(len).0.copy_from_slice(text.as_bytes().split_at(len).0);
+        Self { bytes, len: len as u8 }
+    }
+
+    /// The name as text.
+    pub fn as_str(&self) -> &str {
+        core::str::from_utf8(&self.bytes[..usize::from(self.len)]).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}

@@ -1,0 +1,1 @@
+//! A ring whose producer waits for room.
