@@ -1,0 +1,138 @@
+//! Views of a file's tensors.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use tenure_core::dtype::{DType, Element};
+
+use super::FileError;
+use super::disk::DiskFile;
+use super::format::{self, Directory, Entry, Header};
+use super::mapping::Mapping;
+use super::os::Role;
+
+/// The named tensors of a file, viewed where they lie.
+///
+/// From [`open`](Self::open), they are those of the last commit at that moment, and stay so whatever
+/// a [`TensorWriter`](super::TensorWriter) does afterwards. Open the file again to see later commits.
+pub struct Tensors {
+    pub(super) mapping: Arc<Mapping>,
+    pub(super) header: Header,
+    /// Every entry lies inside the mapped file, apart from the others.
+    pub(super) directory: Directory,
+}
+
+impl Tensors {
+    /// Opens a file for reading. This checks the headers and the directory and reads no data, so its
+    /// cost depends on the number of tensors and not on their size.
+    ///
+    /// # Safety
+    ///
+    /// Until this is dropped, nothing but a [`TensorWriter`](super::TensorWriter) may write to the
+    /// file or shorten it. See [outside changes](super#outside-changes).
+    pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        // With the lock taken first, no commit that we can see has its space reused.
+        let file = DiskFile::open(path.as_ref(), Role::Reader)?;
+        let format::Commit { header, directory, .. } = format::read_commit(&file)?;
+        Ok(Self { mapping: Arc::new(Mapping::read_only(file, header.length)?), header, directory })
+    }
+
+    /// The tensor of this name.
+    pub fn get(&self, name: &str) -> Result<Tensor<'_>, FileError> {
+        let (name, entry) =
+            self.directory.get(name).ok_or_else(|| FileError::NoSuchTensor(name.to_owned()))?;
+        Ok(Tensor { name, entry, mapping: &self.mapping })
+    }
+
+    /// Every tensor, in the order of their names.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Tensor<'_>> {
+        self.directory.iter().map(|(name, entry)| Tensor { name, entry, mapping: &self.mapping })
+    }
+
+    /// How many commits the file has had.
+    pub fn commits(&self) -> u64 {
+        self.header.commits
+    }
+
+    /// [Verifies](Tensor::verify) every tensor.
+    pub fn verify(&self) -> Result<(), FileError> {
+        self.iter().try_for_each(|tensor| tensor.verify())
+    }
+}
+
+impl fmt::Debug for Tensors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// One tensor in a file.
+#[derive(Clone, Copy)]
+pub struct Tensor<'f> {
+    name: &'f str,
+    pub(super) entry: &'f Entry,
+    mapping: &'f Mapping,
+}
+
+impl<'f> Tensor<'f> {
+    /// Its name.
+    pub fn name(&self) -> &'f str {
+        self.name
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.entry.dtype
+    }
+
+    /// Its dimensions, outermost first. A scalar has none.
+    pub fn shape(&self) -> &'f [usize] {
+        &self.entry.shape
+    }
+
+    /// Its elements in row-major order as little-endian bytes, aligned to 64.
+    pub fn bytes(&self) -> &'f [u8] {
+        // SAFETY: the entry is one of a `Tensors` that is borrowed for `'f`.
+        unsafe { data(self.mapping, self.entry) }
+    }
+
+    /// Its elements in row-major order. This takes constant time, except that `bool`s are checked.
+    pub fn values<T: Element>(&self) -> Result<&'f [T], FileError> {
+        self.check_type::<T>()?;
+        T::slice_from_bytes(self.bytes()).ok_or_else(|| self.damaged("a bool is neither 0 nor 1"))
+    }
+
+    /// Reads all the data, and compares it with the checksum that was taken when it was committed.
+    pub fn verify(&self) -> Result<(), FileError> {
+        if self.entry.checksum.is_some_and(|checksum| checksum != crc32fast::hash(self.bytes())) {
+            return Err(self.damaged("it does not match its checksum"));
+        }
+        if self.dtype() == DType::Bool { self.values::<bool>().map(drop) } else { Ok(()) }
+    }
+
+    pub(super) fn check_type<T: Element>(&self) -> Result<(), FileError> {
+        let (stored, requested) = (self.dtype(), T::DTYPE);
+        match stored == requested {
+            true => Ok(()),
+            false => Err(FileError::WrongType { name: self.name.to_owned(), stored, requested }),
+        }
+    }
+
+    fn damaged(&self, cause: &'static str) -> FileError {
+        FileError::DamagedTensor { name: self.name.to_owned(), cause }
+    }
+}
+
+impl fmt::Debug for Tensor<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({:?}, {}, {:?})", self.name, self.dtype(), self.shape())
+    }
+}
+
+/// # Safety
+/// The entry must lie inside the mapped file, and nothing may write to it while the slice lives.
+pub(super) unsafe fn data<'m>(mapping: &'m Mapping, entry: &Entry) -> &'m [u8] {
+    // SAFETY: passed on to the caller.
+    unsafe { std::slice::from_raw_parts(mapping.pointer(entry.offset), entry.size) }
+}

@@ -1,0 +1,251 @@
+//! Changes to a file of tensors, and the commit that makes them last.
+//!
+//! A commit goes in three steps, so that some header always names a whole commit:
+//!
+//! 1. New data and a new directory go to unused space, and are synced.
+//! 2. One header is written and synced. The other still names the commit before.
+//! 3. That other one is overwritten with a copy, and the next commit's first sync covers it. Without
+//!    the copy, later damage to the new header would bring back a commit whose space is reused.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use tenure_core::Scope;
+use tenure_core::dtype::Element;
+
+use super::disk::DiskFile;
+use super::format::{self, DATA_START, Entry, Header, SLOTS};
+use super::mapping::Mapping;
+use super::os::Role;
+use super::space::Space;
+use super::tensors::data;
+use super::{FileError, Tensors};
+
+/// The one writer of a file of named tensors.
+///
+/// Changes reach readers, and outlast the writer, only through [`commit`](Self::commit). The writer
+/// dereferences to the [`Tensors`] as they stand, with those changes.
+pub struct TensorWriter {
+    /// Built at the first change, so that opening is cheap and leaves the file alone.
+    space: Option<Space>,
+    tensors: Tensors,
+    outdated_slot: Option<usize>,
+    has_changes: bool,
+    is_in_doubt: bool,
+}
+
+impl TensorWriter {
+    /// Makes a new file with no tensors. It appears whole or not at all, and never replaces another.
+    ///
+    /// # Safety
+    ///
+    /// As for [`open`](Self::open).
+    pub unsafe fn create(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        format::check_byte_order()?;
+        Self::over(DiskFile::create(path.as_ref(), &format::empty_file())?)
+    }
+
+    /// Opens a file at its last commit, with the same checks as [`Tensors::open`]. Readers are no
+    /// obstacle, but another writer is.
+    ///
+    /// # Safety
+    ///
+    /// Until this is dropped, nothing else may write to the file or shorten it. See
+    /// [outside changes](super#outside-changes).
+    pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        Self::over(DiskFile::open(path.as_ref(), Role::Writer)?)
+    }
+
+    fn over(file: DiskFile) -> Result<Self, FileError> {
+        let format::Commit { header, outdated_slot, directory } = format::read_commit(&file)?;
+        let tensors = Tensors { mapping: Arc::new(Mapping::growable(file)?), header, directory };
+        Ok(Self { space: None, tensors, outdated_slot, has_changes: false, is_in_doubt: false })
+    }
+
+    /// Makes a tensor of zeros to fill, in place of any that has this name.
+    ///
+    /// A name has 1 to 1024 bytes, and a shape at most 64 dimensions.
+    pub fn insert<T: Element>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+    ) -> Result<&mut [T], FileError> {
+        let entry = self.place::<T>(name, shape)?;
+        self.list(name, entry);
+        self.values_mut(name)
+    }
+
+    /// As [`insert`](Self::insert), for a tensor that is computed from others. `fill` gets the zeros,
+    /// a [scope](Self::scope) and the tensors as they were, with any that is being replaced. If it
+    /// fails or panics, they stay as they were.
+    pub fn insert_with<T: Element, E: From<FileError>>(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [T], &mut Scope<'_>, &Tensors) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let entry = self.place::<T>(name, shape)?;
+        // SAFETY: the block is new and holds zeros, which are valid. Nothing else refers to it, and
+        // it stays taken until `fill` has returned.
+        let values = unsafe { elements(&self.tensors.mapping, &entry).as_mut_unchecked() };
+        let outcome = self.scope(|scope, tensors| fill(values, scope, tensors));
+        match outcome {
+            Ok(()) => self.list(name, entry),
+            Err(_) => self.discard(&entry),
+        }
+        outcome
+    }
+
+    /// The elements of a tensor that is not committed yet.
+    pub fn values_mut<T: Element>(&mut self, name: &str) -> Result<&mut [T], FileError> {
+        let tensor = self.tensors.get(name)?;
+        if tensor.entry.checksum.is_some() {
+            return Err(FileError::Immutable(name.to_owned()));
+        }
+        tensor.check_type::<T>()?;
+        // SAFETY: no reader knows of the block, and our own views borrow `self`. It has only ever
+        // held zeros and values of this type.
+        Ok(unsafe { elements(&self.tensors.mapping, tensor.entry).as_mut_unchecked() })
+    }
+
+    /// Removes a tensor.
+    pub fn remove(&mut self, name: &str) -> Result<(), FileError> {
+        self.tensors.get(name)?;
+        self.prepare()?;
+        self.tensors.directory.remove(name).inspect(|entry| self.discard(entry));
+        self.has_changes = true;
+        Ok(())
+    }
+
+    /// Runs one cycle of a workspace whose scratch memory is the file's unused space.
+    pub fn scope<R, E: From<FileError>>(
+        &mut self,
+        work: impl FnOnce(&mut Scope<'_>, &Tensors) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let (space, tensors) = self.prepare()?;
+        space.reclaim();
+        space.workspace.scope(|scope| work(scope, tensors))
+    }
+
+    /// Makes all changes since the last commit durable, and visible to new readers, at once.
+    ///
+    /// If there is no room for the directory, nothing has changed and the call can be repeated. If
+    /// a write or sync fails, the file holds this commit or the one before, whole, and the writer
+    /// refuses further changes with [`FileError::CommitInDoubt`].
+    pub fn commit(&mut self) -> Result<(), FileError> {
+        if !self.has_changes {
+            return Ok(());
+        }
+        let commits = self.tensors.header.commits.checked_add(1);
+        let commits = commits.ok_or(FileError::OverLimit("the count of commits overflows"))?;
+        let (space, tensors) = self.prepare()?;
+        let directory_offset = space.take(tensors.directory.encoded_size())?;
+
+        // After a failed sync the system may drop the pages, and a second try would wrongly succeed.
+        self.is_in_doubt = true;
+        let Tensors { mapping, directory, .. } = &mut self.tensors;
+        // SAFETY: the entries lie inside the file, and every mutable view borrows `self`.
+        let bytes = directory.seal(|entry| crc32fast::hash(unsafe { data(mapping, entry) }));
+        let ends = directory.iter().map(|(_, entry)| entry.extent().end);
+        let header = Header {
+            tensors: ends.len() as u32,
+            commits,
+            length: ends.fold(DATA_START.max(directory_offset + bytes.len() as u64), u64::max),
+            directory_offset,
+            directory_size: bytes.len() as u64,
+            directory_checksum: crc32fast::hash(&bytes),
+        };
+        let (slot, encoded) = (commits as usize % 2, header.encode());
+        mapping.file.write_at(&bytes, directory_offset)?;
+        mapping.sync()?;
+        mapping.file.write_at(&encoded, SLOTS[slot])?;
+        mapping.file.sync()?;
+        mapping.file.write_at(&encoded, SLOTS[1 - slot])?;
+        (self.is_in_doubt, self.has_changes) = (false, false);
+
+        let (space, tensors) = self.prepare()?;
+        space.free_after_commit(std::mem::replace(&mut tensors.header, header).directory_offset);
+        space.committed();
+        Ok(())
+    }
+
+    /// Gets ready for a change.
+    fn prepare(&mut self) -> Result<(&mut Space, &mut Tensors), FileError> {
+        if self.is_in_doubt {
+            return Err(FileError::CommitInDoubt);
+        }
+        let Tensors { mapping, header, directory } = &self.tensors;
+        if let Some(slot) = self.outdated_slot {
+            // The last writer stopped inside a commit, so its header may not be on the disk yet.
+            self.is_in_doubt = true;
+            mapping.file.sync()?;
+            mapping.file.write_at(&header.encode(), SLOTS[slot])?;
+            (self.is_in_doubt, self.outdated_slot) = (false, None);
+        }
+        let space = match &mut self.space {
+            Some(space) => space,
+            none => none.insert(Space::rebuild(mapping.clone(), &directory.extents(header))?),
+        };
+        Ok((space, &mut self.tensors))
+    }
+
+    /// A tensor of zeros that is not in the directory yet.
+    fn place<T: Element>(&mut self, name: &str, shape: &[usize]) -> Result<Entry, FileError> {
+        let mut entry = Entry::new(name, T::DTYPE, shape).map_err(FileError::OverLimit)?;
+        self.tensors.directory.check_room(name, &entry).map_err(FileError::OverLimit)?;
+        let (space, Tensors { mapping, .. }) = self.prepare()?;
+        let old_length = mapping.file.length()?;
+        entry.offset = space.take(entry.size)?;
+        // What the file has just grown by reads as zeros, and need not be brought into memory.
+        let reused = old_length.saturating_sub(entry.offset).min(entry.size as u64);
+        // SAFETY: the block was just taken, so it lies inside the file and nothing refers to it.
+        unsafe { mapping.pointer(entry.offset).write_bytes(0, reused as usize) };
+        Ok(entry)
+    }
+
+    fn list(&mut self, name: &str, entry: Entry) {
+        self.tensors.directory.insert(name, entry).inspect(|old| self.discard(old));
+        self.has_changes = true;
+    }
+
+    fn discard(&mut self, entry: &Entry) {
+        let space = self.space.as_mut().expect("a change comes after `prepare`");
+        match entry.checksum {
+            Some(_) => space.free_after_commit(entry.offset),
+            None => space.free(entry.offset),
+        }
+    }
+}
+
+fn elements<T>(mapping: &Mapping, entry: &Entry) -> *mut [T] {
+    let start = mapping.pointer(entry.offset).cast();
+    std::ptr::slice_from_raw_parts_mut(start, entry.size / size_of::<T>())
+}
+
+impl Deref for TensorWriter {
+    type Target = Tensors;
+
+    fn deref(&self) -> &Tensors {
+        &self.tensors
+    }
+}
+
+impl fmt::Debug for TensorWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TensorWriter").field(&self.tensors).finish()
+    }
+}
+
+/// Cuts scratch space and uncommitted tensors off the end of the file.
+impl Drop for TensorWriter {
+    fn drop(&mut self) {
+        let Some(mut space) = self.space.take().filter(|_| !self.is_in_doubt) else { return };
+        space.reclaim();
+        let end = space.end_of_retired().max(self.tensors.header.length);
+        drop(space);
+        // A file that stays longer is as good.
+        let _ = self.tensors.mapping.file.shorten_to(end);
+    }
+}

@@ -1,0 +1,5 @@
+//! Workspaces in files.
+#![cfg(any(target_os = "linux", target_os = "macos"))]
+
+mod backing;
+mod support;
