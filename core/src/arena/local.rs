@@ -32,6 +32,19 @@ use crate::Error;
 /// }
 /// # Ok::<(), tenure_core::Error>(())
 /// ```
+///
+/// Nothing runs the destructors of its values, so a type that has one does not compile:
+///
+/// ```compile_fail,E0080
+/// let _ = tenure_core::Arena::new(&mut []).alloc(String::new());
+/// ```
+///
+/// Nor does sharing it between threads:
+///
+/// ```compile_fail,E0277
+/// let arena = tenure_core::Arena::new(&mut []);
+/// std::thread::scope(|threads| drop(threads.spawn(|| arena.used())));
+/// ```
 pub struct Arena<'m> {
     start: NonNull<u8>,
     /// The address just before the free bytes: from `start - 1` to `limit`.

@@ -171,11 +171,7 @@ impl Pages {
         missing.retain(|&page| !self.wake(page, drains));
         self.occupied += pages.len() - missing.len();
 
-        let mut result = self.supply(backing, &missing, cap);
-        if result.is_err_and(|error| error.exhausted) && self.held() > self.occupied {
-            missing.retain(|&page| !self.is_active(page));
-            result = self.supply(backing, &missing, 0);
-        }
+        let result = self.supply(backing, &missing, cap);
         if result.is_err() {
             for page in pages {
                 if self.is_active(page) {

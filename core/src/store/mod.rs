@@ -136,33 +136,42 @@ impl<B: Backing> Store<B> {
 
     /// Gets memory behind a block that was just placed, or takes the block back.
     fn back(&mut self, mut block: Block, mut cut: Cut, align: u64) -> Result<Block, Error> {
-        let (size, cap, limit) = (block.size(), self.cap(), self.limit.unwrap_or(u64::MAX));
+        let (size, cap) = (block.size(), self.cap());
+        let mut ceiling = self.limit.unwrap_or(u64::MAX);
+        let mut cause = Shortage::Limit(ceiling);
         let pages = self.pages.as_mut().expect("only a paged store backs blocks");
-        let budget = pages.whole_pages_in(limit) - pages.occupied();
-        if pages.owned_by(&cut).len() > budget {
-            // A looser gap may lie on pages that are occupied anyway.
-            self.pool.remove(block);
-            let affordable =
-                |cut: &Cut, _| (pages.owned_by(cut).len() <= budget).then_some(cut.stretch.end);
-            match self.pool.place_where(size, align, affordable) {
-                Ok(placed) => (block, cut) = placed,
-                Err(_) => return Err(self.shortage(Shortage::Limit(limit), size)),
+        loop {
+            let budget = pages.whole_pages_in(ceiling) - pages.occupied();
+            if pages.owned_by(&cut).len() > budget {
+                // A looser gap may lie on pages that are occupied anyway.
+                self.pool.remove(block);
+                let affordable =
+                    |cut: &Cut, _| (pages.owned_by(cut).len() <= budget).then_some(cut.stretch.end);
+                match self.pool.place_where(size, align, affordable) {
+                    Ok(placed) => (block, cut) = placed,
+                    Err(_) => return Err(self.shortage(cause, size)),
+                }
+            }
+            let needed = pages.owned_by(&cut);
+            if pages.try_occupy(needed.clone()) {
+                return Ok(block);
+            }
+            if pages.prepare(&needed).is_err() {
+                self.pool.remove(block);
+                return Err(self.shortage(Shortage::Records, size));
+            }
+            match pages.occupy(&mut self.backing, needed, pages.whole_pages_in(cap.min(ceiling))) {
+                Ok(()) => return Ok(block),
+                // What is held now is all that there is, so it acts as a limit.
+                Err(error) if error.exhausted && cause != Shortage::Backing => {
+                    (cause, ceiling) = (Shortage::Backing, self.backing.held());
+                }
+                Err(error) => {
+                    self.pool.remove(block);
+                    return Err(self.explain(error.into(), size));
+                }
             }
         }
-        let needed = pages.owned_by(&cut);
-        let backed = if pages.try_occupy(needed.clone()) {
-            Ok(())
-        } else if pages.prepare(&needed).is_err() {
-            Err(None)
-        } else {
-            pages.occupy(&mut self.backing, needed, pages.whole_pages_in(cap)).map_err(Some)
-        };
-        let Err(failure) = backed else { return Ok(block) };
-        self.pool.remove(block);
-        Err(match failure {
-            Some(error) => self.explain(error.into(), size),
-            None => self.shortage(Shortage::Records, size),
-        })
     }
 
     /// How much may be held before idle memory is used in place of new memory.

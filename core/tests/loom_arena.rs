@@ -1,0 +1,96 @@
+//! Every interleaving of the shared arena. Run with `RUSTFLAGS="--cfg loom"`.
+#![cfg(loom)]
+
+use std::alloc::Layout;
+use std::ops::Range;
+use std::sync::Arc;
+
+use loom::cell::UnsafeCell;
+use tenure_core::{Arena, StaticArena};
+
+const SIZE: usize = 8;
+
+/// Loom cannot see the arena's bytes, so each has a twin that it can see.
+#[repr(C, align(64))]
+struct Watched {
+    arena: StaticArena<SIZE>,
+    twins: [UnsafeCell<()>; SIZE],
+}
+
+// SAFETY: that no twin is used by two threads at once is what the models check.
+unsafe impl Sync for Watched {}
+
+impl Watched {
+    fn touch(&self, address: usize, size: usize) -> Range<usize> {
+        // The bytes come first in a `StaticArena`.
+        let offset = address - (&raw const self.arena).addr();
+        self.twins[offset..offset + size].iter().for_each(|twin| twin.with_mut(|_| ()));
+        offset..offset + size
+    }
+
+    fn take(&self, size: usize, align: usize) -> Option<Range<usize>> {
+        let block = self.arena.alloc_layout(Layout::from_size_align(size, align).unwrap()).ok()?;
+        assert_eq!(block.addr().get() % align, 0);
+        Some(self.touch(block.addr().get(), size))
+    }
+
+    fn borrow(&self, size: usize) -> Option<Range<usize>> {
+        let work =
+            |chunk: &mut Arena| self.touch(chunk.uninit::<u8>(size).unwrap().as_ptr().addr(), size);
+        self.arena.scope(size, work).ok()
+    }
+}
+
+type Job = fn(&Watched) -> Option<Range<usize>>;
+
+fn race<const N: usize>(jobs: [Job; N], check: fn(&Watched, [Option<Range<usize>>; N])) {
+    loom::model(move || {
+        let watched = Arc::new(Watched { arena: StaticArena::new(), twins: Default::default() });
+        let threads = jobs.map(|job| {
+            let watched = watched.clone();
+            loom::thread::spawn(move || job(&watched))
+        });
+        check(&watched, threads.map(|thread| thread.join().unwrap()));
+    });
+}
+
+#[test]
+fn requests_that_fit_together_are_all_served_apart() {
+    race(
+        [|arena| arena.take(1, 1).and(arena.take(2, 2)), |arena| arena.take(2, 2)],
+        |_, blocks| {
+            assert!(blocks.iter().all(Option::is_some));
+        },
+    );
+}
+
+#[test]
+fn the_last_bytes_go_to_exactly_one_thread() {
+    race([|arena| arena.take(5, 1), |arena| arena.take(5, 1)], |watched, blocks| {
+        assert_eq!(blocks.iter().flatten().count(), 1);
+        assert_eq!(watched.take(3, 1), Some(5..8));
+    });
+}
+
+#[test]
+fn a_refusal_never_takes_room_from_another_thread() {
+    race([|arena| arena.take(9, 1), |arena| arena.take(8, 1)], |_, blocks| {
+        assert_eq!(blocks, [None, Some(0..8)]);
+    });
+}
+
+#[test]
+fn a_chunk_that_came_back_is_reused_only_after_its_last_use() {
+    race([|arena| arena.borrow(4), |arena| arena.take(4, 1)], |watched, [borrowed, kept]| {
+        assert!(borrowed.is_some());
+        assert_eq!(watched.arena.used(), kept.unwrap().end);
+    });
+}
+
+#[test]
+fn two_scopes_never_share_a_chunk_at_once() {
+    race([|arena| arena.borrow(4), |arena| arena.borrow(4)], |watched, chunks| {
+        assert!(chunks.iter().all(Option::is_some));
+        assert!(watched.take(4, 1).is_some(), "the chunk on top always comes back");
+    });
+}

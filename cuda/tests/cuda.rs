@@ -1,0 +1,132 @@
+//! The suite on a GPU, through the CUDA driver. Without a GPU these tests say that they were
+//! skipped, and one more runs them all again on a stand-in for the driver's library.
+
+#[macro_use]
+mod suite;
+
+use std::io::Write;
+
+use tenure_cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
+use tenure_cuda::cudarc::nvrtc::Ptx;
+use tenure_cuda::{Cuda, Device, DevicePool, OpenError};
+
+/// Set where a device must be found, so that skipping cannot pass for success.
+const REQUIRE: &str = "TENURE_REQUIRE_CUDA";
+
+fn on_cuda(scenario: fn(&Cuda)) {
+    match Cuda::open(0) {
+        Ok(device) => scenario(&device),
+        Err(error) if std::env::var_os(REQUIRE).is_some() => panic!("{error}"),
+        // Written directly, because the harness hides what a passing test prints.
+        Err(_) => {
+            let test = std::thread::current();
+            writeln!(
+                std::io::stderr(),
+                "skipped {}: no CUDA device",
+                test.name().unwrap_or("a test")
+            )
+            .unwrap();
+        }
+    }
+}
+
+suite!(on_cuda);
+
+#[test]
+fn buffers_go_into_cudarcs_copies_on_any_stream() {
+    on_cuda(|device| {
+        let pool = DevicePool::builder().build(device.clone()).unwrap();
+        for stream in
+            [pool.stream().clone(), device.new_stream().unwrap(), device.context().default_stream()]
+        {
+            let (mut first, mut second) =
+                (pool.zeroed::<u32>(3).unwrap(), pool.zeroed::<u32>(3).unwrap());
+            stream.memcpy_htod(&[1, 2, 3], &mut first).unwrap();
+            stream.memcpy_dtod(&first, &mut second).unwrap();
+            drop(first);
+            assert_eq!(pool.zeroed::<u32>(3).unwrap().to_vec().unwrap(), [0; 3]);
+            assert_eq!(second.to_vec().unwrap(), [1, 2, 3]);
+            second.zero().unwrap();
+            assert_eq!(stream.clone_dtoh(&second).unwrap(), [0; 3]);
+        }
+    });
+}
+
+const INCREMENT: &str = "
+.version 7.0
+.target sm_50
+.address_size 64
+.visible .entry increment(.param .u64 value) {
+    .reg .u64 %address;
+    .reg .u32 %number;
+    ld.param.u64 %address, [value];
+    ld.u32 %number, [%address];
+    add.u32 %number, %number, 1;
+    st.u32 [%address], %number;
+    ret;
+}";
+
+#[test]
+fn buffers_go_into_kernel_launches_on_any_stream() {
+    on_cuda(|device| {
+        let pool = DevicePool::builder().build(device.clone()).unwrap();
+        let module = device.context().load_module(Ptx::from_src(INCREMENT)).unwrap();
+        let kernel = module.load_function("increment").unwrap();
+        let one_thread =
+            LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+        let mut value = pool.zeroed::<u32>(1).unwrap();
+        let streams =
+            [device.new_stream().unwrap(), pool.stream().clone(), device.new_stream().unwrap()];
+        for stream in &streams {
+            let argument = value.arg_mut(stream).unwrap();
+            // SAFETY: the kernel takes one pointer to a `u32`, and this is the argument's stream.
+            unsafe { stream.launch_builder(&kernel).arg(&argument).launch(one_thread) }.unwrap();
+        }
+        assert_eq!(value.to_vec().unwrap(), [3]);
+    });
+}
+
+#[test]
+fn a_device_that_is_not_there_is_an_error() {
+    let error = Cuda::open(9999).unwrap_err();
+    if let OpenError::NoDriver { .. } | OpenError::NoDevice { .. } = error {
+        assert!(error.to_string().contains("cuda"), "the libraries are listed: {error}");
+    }
+    if let Ok(expected) = std::env::var("TENURE_EXPECTED_ERROR") {
+        assert!(error.to_string().contains(&expected), "{error}");
+    }
+}
+
+/// This checks our calls against our reading of NVIDIA's headers. It is not a run on a GPU.
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[test]
+fn on_a_stand_in_for_the_driver() {
+    use std::process::Command;
+    let folder = tempfile::tempdir().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stand_in/driver.c");
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", source, "-o"])
+        .arg(folder.path().join("libcuda.so"))
+        .status();
+    let Ok(status) = built else {
+        return writeln!(std::io::stderr(), "skipped the stand-in driver: no C compiler").unwrap();
+    };
+    assert!(status.success());
+    for (mode, filter, expected) in [
+        ("", "", "there is no device 9999: the driver offers 1"),
+        ("no-device", "not_there", "offers no device: cuInit failed"),
+        ("old", "not_there", "it offers CUDA 11.8"),
+    ] {
+        let output = Command::new(std::env::current_exe().unwrap())
+            .args([filter, "--skip", "stand_in"])
+            .env("LD_LIBRARY_PATH", folder.path())
+            .envs([(REQUIRE, "1"), ("STAND_IN", mode), ("TENURE_EXPECTED_ERROR", expected)])
+            .output()
+            .unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(
+            output.status.success() && report.contains("not_there_is_an_error ... ok"),
+            "{report}"
+        );
+    }
+}

@@ -1,0 +1,230 @@
+//! A workspace in RAM.
+
+use std::alloc::Layout;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+
+use tenure::{Config, Error, Event, GIB, KIB, MIB, Ram, Scope, Shortage, Workspace};
+
+fn limited(limit: u64) -> Workspace {
+    Workspace::with_config(Config::new().limit(limit)).unwrap()
+}
+
+fn cycle(scope: &mut Scope) {
+    let mut kept = scope.zeroed::<f32>(1 << 20).unwrap();
+    kept.fill(1.0);
+    for layer in 0..8 {
+        scope.scope(|child| {
+            child.alloc_layout(Layout::from_size_align(24, 1 << (6 + layer)).unwrap()).unwrap();
+            let mut hidden = child.zeroed::<u8>(100_001 << (layer % 5)).unwrap();
+            assert!(hidden.iter().all(|&byte| byte == 0));
+            hidden.fill(0xFF);
+        });
+    }
+    assert!(kept.iter().all(|&value| value == 1.0));
+}
+
+#[test]
+fn it_learns_its_size_in_one_cycle_and_then_calls_nothing() {
+    let mut workspace = Workspace::new();
+    assert_eq!(workspace.counters().backing_calls, 0);
+    workspace.scope(cycle);
+    let learned = workspace.counters();
+    // Nested scopes reuse their bytes, so only the largest counts.
+    assert!((5_794_320..5_810_000).contains(&learned.max_cycle_bytes), "{learned:?}");
+    for _ in 0..5 {
+        workspace.scope(|scope| {
+            cycle(scope);
+            assert_eq!(scope.counters().spills, 0);
+        });
+    }
+    let after = workspace.counters();
+    assert_eq!(
+        (after.backing_calls, after.held_bytes),
+        (learned.backing_calls, learned.held_bytes)
+    );
+    assert_eq!((after.cycles, after.live_bytes), (6, 0));
+}
+
+#[test]
+fn dropped_buffers_are_reused_while_it_learns() {
+    limited(64 * MIB).scope(|scope| {
+        for _ in 0..100 {
+            scope.uninit::<u8>(10 << 20).unwrap();
+        }
+        assert_eq!(scope.counters().peak_held_bytes, 10 * MIB);
+    });
+}
+
+#[test]
+fn growth_never_moves_live_data() {
+    Workspace::new().scope(|scope| {
+        let buffers: Vec<_> =
+            (0..24).map(|n| scope.filled_with(1 << n, |_| n as u8).unwrap()).collect();
+        assert!((0..).zip(&buffers).all(|(n, buffer)| buffer.iter().all(|&byte| byte == n)));
+    });
+}
+
+#[test]
+fn any_alignment_holds_for_the_real_address() {
+    let mut workspace = Workspace::new();
+    for _ in 0..2 {
+        workspace.scope(|scope| {
+            for (shift, size) in (0..24).flat_map(|shift| [(shift, 0), (shift, 3)]) {
+                let block =
+                    scope.alloc_layout(Layout::from_size_align(size, 1 << shift).unwrap()).unwrap();
+                assert_eq!(block.addr().get() % (1 << shift), 0);
+            }
+        });
+    }
+}
+
+#[test]
+fn bad_requests_change_nothing() {
+    let mut workspace = Workspace::new();
+    assert_eq!(workspace.allocate(u64::MAX, 1), Err(Error::SizeOverflow));
+    assert_eq!(workspace.allocate(8, 24), Err(Error::BadAlignment(24)));
+    assert_eq!(workspace.allocate(8, 0), Err(Error::BadAlignment(0)));
+    workspace.scope(|scope| {
+        assert_eq!(scope.zeroed::<f64>(usize::MAX / 4).unwrap_err(), Error::SizeOverflow);
+        assert_eq!(scope.scratch(u64::MAX - 8, 16).unwrap_err(), Error::SizeOverflow);
+    });
+    assert_eq!(workspace.counters().backing_calls, 0);
+}
+
+#[test]
+fn more_than_the_machine_has_is_an_error_and_the_workspace_stays_usable() {
+    let mut workspace = Workspace::new();
+    for size in [Ram::available().unwrap() + GIB, 1 << 60] {
+        assert!(
+            matches!(workspace.allocate(size, 1), Err(Error::OutOfMemory(refusal)) if refusal.requested == size)
+        );
+    }
+    assert_eq!((workspace.counters().held_bytes, workspace.counters().refusals), (0, 2));
+    workspace.scope(cycle);
+}
+
+#[test]
+fn a_limit_holds_exactly_and_the_refusal_has_the_figures() {
+    for limit in [64 * KIB, 32 * MIB] {
+        let mut workspace = limited(limit);
+        let most = workspace.allocate(limit - 4096, 1).unwrap();
+        let Err(Error::OutOfMemory(refusal)) = workspace.allocate(4097, 1) else {
+            panic!("over the limit")
+        };
+        assert_eq!((refusal.cause, refusal.requested), (Shortage::Limit(limit), 4097));
+        assert_eq!((refusal.live, refusal.largest_free), (limit - 4096, 4096));
+        let rest = workspace.allocate(4096, 1).unwrap();
+        // Idle pages elsewhere are given up, so the same bytes can be had again past `rest`.
+        workspace.free(most).unwrap();
+        let page = limit.min(2 * MIB);
+        let _ = workspace.allocate(limit - page, 2 * MIB).unwrap();
+        workspace.free(rest).unwrap();
+        assert_eq!(workspace.counters().peak_held_bytes, limit);
+    }
+}
+
+#[test]
+fn the_unused_front_gives_way_before_a_request_is_refused() {
+    let mut workspace = limited(32 * MIB);
+    workspace.scope(|scope| drop(scope.scratch(20 * MIB, 1).unwrap()));
+    assert_eq!(workspace.counters().front_bytes, 26 * MIB);
+    workspace.scope(|scope| {
+        let kept = scope.copied(&[7u8; 64]).unwrap();
+        scope.zeroed::<u8>((32 << 20) - 64).unwrap();
+        assert_eq!(*kept, [7; 64]);
+    });
+    let whole = workspace.allocate(32 * MIB, 1).unwrap();
+    workspace.free(whole).unwrap();
+}
+
+#[test]
+fn a_limit_set_later_releases_idle_memory_or_is_refused() {
+    let mut workspace = Workspace::new();
+    let kept = workspace.allocate(3 * MIB, 1).unwrap();
+    workspace.scope(|scope| drop(scope.scratch(20 * MIB, 1).unwrap()));
+    assert!(
+        matches!(workspace.set_limit(Some(3 * MIB)), Err(Error::LimitTooLow { needed, .. }) if needed == 4 * MIB)
+    );
+    workspace.set_limit(Some(8 * MIB)).unwrap();
+    assert_eq!(workspace.counters().held_bytes, 8 * MIB);
+    assert!(workspace.allocate(6 * MIB, 1).is_err());
+    workspace.free(kept).unwrap();
+    workspace.trim().unwrap();
+    assert_eq!(workspace.counters().held_bytes, 0);
+}
+
+#[test]
+fn a_block_from_another_workspace_is_refused() {
+    let (mut first, mut second) = (Workspace::new(), Workspace::new());
+    let (foreign, _own) = (first.allocate(64, 1).unwrap(), second.allocate(64, 1).unwrap());
+    assert_eq!(second.free(foreign), Err(Error::ForeignBlock));
+    assert_eq!(second.counters().live_bytes, 64);
+}
+
+#[test]
+fn forgotten_buffers_and_panics_leak_nothing() {
+    let mut workspace = Workspace::new();
+    for _ in 0..2 {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            workspace.scope(|scope| {
+                std::mem::forget(scope.zeroed::<u8>(1000).unwrap());
+                scope.scope(|child| child.filled_with(10, |i| assert!(i < 5)).map(drop))
+            })
+        }));
+        assert!(outcome.is_err());
+        assert_eq!(workspace.counters().live_bytes, 0);
+    }
+}
+
+#[test]
+fn the_hook_hears_of_every_block_wherever_it_comes_from() {
+    let (sender, events) = mpsc::channel();
+    let mut workspace = limited(32 * MIB);
+    workspace.set_hook(move |event| sender.send(event).unwrap());
+    let mut heard = || {
+        workspace.scope(|scope| {
+            let dropped = scope.zeroed::<u8>(100).unwrap();
+            scope.alloc(0u16).unwrap();
+            drop(dropped);
+            scope.scratch(GIB, 1).unwrap_err();
+        });
+        let describe = |event| match event {
+            Event::Allocated { size, .. } => format!("+{size}"),
+            Event::Freed { size, .. } => format!("-{size}"),
+            Event::Held { bytes, .. } => format!("held {bytes}"),
+            Event::Refused { .. } => "refused".to_owned(),
+            other => format!("{other:?}"),
+        };
+        events.try_iter().map(describe).collect::<Vec<_>>().join(", ")
+    };
+    assert_eq!(heard(), "held 2097152, +100, +2, -100, refused, -2, CycleEnded");
+    assert_eq!(heard(), "+100, +2, -100, refused, -2, CycleEnded");
+}
+
+/// The kernel's own account, so that the counters are not the only witness.
+#[cfg(target_os = "linux")]
+#[test]
+fn held_bytes_are_resident_and_trimmed_ones_are_not() {
+    use std::os::unix::fs::FileExt;
+    let Ok(page_map) = std::fs::File::open("/proc/self/pagemap") else {
+        return eprintln!("skipped: /proc/self/pagemap cannot be read");
+    };
+    let is_resident = |address: u64| {
+        let mut entry = [0; 8];
+        page_map
+            .read_exact_at(&mut entry, address / rustix::param::page_size() as u64 * 8)
+            .unwrap();
+        u64::from_ne_bytes(entry) >> 63 == 1
+    };
+    let mut workspace = Workspace::new();
+    let block = workspace.allocate(4 * MIB, 1).unwrap();
+    let (last, beyond) = (block.address() + 4 * MIB - 1, block.address() + 4 * MIB);
+    // SAFETY: the byte is the block's. Before Linux 5.14 only a write brings its page in.
+    unsafe { std::ptr::with_exposed_provenance_mut::<u8>(last as usize).write_volatile(1) };
+    assert!(is_resident(last) && !is_resident(beyond));
+    workspace.free(block).unwrap();
+    assert!(is_resident(last));
+    workspace.trim().unwrap();
+    assert!(!is_resident(last));
+}

@@ -1,0 +1,119 @@
+//! The device pool on the simulated device, with calls that fail, against a list of stamped buffers.
+
+use tenure::cuda::{Device, DeviceBuffer, DevicePool, Mapping, Simulated};
+use tenure::{Error, MIB, Shortage};
+
+use crate::script::Script;
+
+const PAGE: u64 = 2 * MIB;
+
+struct Stamped {
+    buffer: DeviceBuffer<u8, Simulated>,
+    stamp: u8,
+}
+
+impl Stamped {
+    /// The first and last byte, and the first on each page.
+    fn places(&self) -> impl Iterator<Item = u64> {
+        let (start, end) =
+            (self.buffer.address(), self.buffer.address() + self.buffer.len() as u64);
+        [start, end - 1]
+            .into_iter()
+            .chain((start.next_multiple_of(PAGE)..end).step_by(PAGE as usize))
+    }
+
+    /// The work stays queued, so that memory which is released too soon causes a fault.
+    fn write(&self) {
+        let pool = self.buffer.pool();
+        for address in self.places() {
+            // SAFETY: the byte is the buffer's, and this is the pool's stream.
+            twice(|| unsafe { pool.device().fill(pool.stream(), address, self.stamp, 1) });
+        }
+    }
+
+    fn check(&self) {
+        let pool = self.buffer.pool();
+        for address in self.places() {
+            let mut found = [0];
+            // SAFETY: as in `write`.
+            twice(|| unsafe { pool.device().download(pool.stream(), &mut found, address) });
+            assert_eq!(found, [self.stamp]);
+        }
+    }
+}
+
+/// At most one call is told to fail.
+fn twice<E: std::fmt::Debug>(mut call: impl FnMut() -> Result<(), E>) {
+    call().or_else(|_| call()).expect("no fault");
+}
+
+/// Requests, frees, trims and limits, with and without mapping and aliasing.
+pub fn run(bytes: &[u8]) {
+    let script = &mut Script(bytes);
+    let memory = script.pick(&[24, 64, 1024]) * MIB;
+    let device = Simulated::new(memory);
+    let mapping = script.pick(&[Mapping::Required, Mapping::Required, Mapping::Off]);
+    let builder = DevicePool::builder().mapping(mapping).aliasing(script.below(4) != 0);
+    let pool = builder.soft_cap(script.below(4) != 0).build(device.clone()).expect("a pool");
+    let (mut live, mut limit, mut has_failures) = (Vec::<Stamped>::new(), u64::MAX, false);
+
+    while script.has_more() {
+        match script.below(32) {
+            0 => {
+                let wanted = script.size(28);
+                if pool.set_limit(Some(wanted)).is_ok() {
+                    limit = wanted;
+                }
+            }
+            1 => assert!(pool.trim().is_ok() || has_failures),
+            2 => {
+                has_failures = true;
+                device.fail_after(script.below(24) as u64);
+            }
+            3 => live.iter().for_each(Stamped::check),
+            4..18 => {
+                let size =
+                    1 + if script.flag() { script.size(28) } else { script.below(24) as u64 * MIB };
+                match pool.unfilled(size as usize) {
+                    Ok(buffer) => {
+                        let stamped = Stamped { buffer, stamp: script.byte() };
+                        stamped.write();
+                        live.push(stamped);
+                    }
+                    Err(Error::OutOfMemory(refusal)) if mapping != Mapping::Off => {
+                        assert!(size > refusal.largest_free, "{refusal}");
+                        let mut pages: Vec<_> =
+                            live.iter().flat_map(Stamped::places).map(|at| at / PAGE).collect();
+                        pages.sort();
+                        pages.dedup();
+                        let needed = (pages.len() as u64 + size.div_ceil(PAGE) + 1) * PAGE;
+                        assert!(
+                            needed > limit.min(memory) || refusal.cause == Shortage::Space,
+                            "{refusal}"
+                        );
+                    }
+                    Err(Error::OutOfMemory(_)) => {
+                        assert!(!live.is_empty() || size.next_multiple_of(PAGE) > limit.min(memory))
+                    }
+                    Err(error) => assert!(has_failures, "{error}"),
+                }
+            }
+            _ => script.remove(&mut live).filter(|_| script.flag()).iter().for_each(Stamped::check),
+        }
+        let (counters, usage) = (pool.counters(), device.usage());
+        assert_eq!(usage.fault, None);
+        assert_eq!(
+            counters.live_bytes,
+            live.iter().map(|stamped| stamped.buffer.len() as u64).sum::<u64>()
+        );
+        assert!(counters.held_bytes <= limit);
+        // A frame that the driver refused to take back is no longer counted as held.
+        assert!(
+            counters.held_bytes == usage.bytes || has_failures && counters.held_bytes < usage.bytes
+        );
+    }
+    live.iter().for_each(Stamped::check);
+    drop((pool, live));
+    let usage = device.usage();
+    assert_eq!((usage.bytes, usage.ranges, usage.fault), (0, 0, None));
+}

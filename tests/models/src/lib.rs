@@ -1,0 +1,12 @@
+//! Each module has a `run(bytes)` that decodes any bytes into operations, applies them to Tenure
+//! and to a plain model, and panics if the two disagree. The seeded tests and the fuzz targets both
+//! call them.
+
+pub mod arena;
+pub mod device;
+pub mod handles;
+pub mod pool;
+pub mod ring;
+mod script;
+pub mod trace;
+pub mod workspace_file;

@@ -1,0 +1,64 @@
+//! The trace reader: it never panics, and what it accepts is a sound trace.
+
+use std::fmt::Write;
+
+use tenure::trace::{Op, Trace};
+
+const HEADER: &[u8] = b"op,id,bytes\n";
+const PIECES: [&str; 16] = [
+    "a,0,10\n",
+    "a,1,0\r\n",
+    "A,2,7.0\r",
+    "a,3,",
+    "f,0,\n",
+    "f,1\n",
+    "F,2,7\n",
+    "s,,\n",
+    "\n",
+    ",",
+    "\"",
+    "1",
+    "99999999999999999",
+    " ",
+    "\u{feff}",
+    "a,",
+];
+
+/// Reads the bytes as they are, after a header, and as a choice of pieces of traces.
+pub fn run(bytes: &[u8]) {
+    check(bytes);
+    check(&[HEADER, bytes].concat());
+    let pieces =
+        bytes.iter().take(12).flat_map(|byte| PIECES[usize::from(*byte) % PIECES.len()].bytes());
+    check(&HEADER.iter().copied().chain(pieces).collect::<Vec<_>>());
+}
+
+fn check(text: &[u8]) {
+    let trace = match Trace::read(text) {
+        Ok(trace) => trace,
+        Err(error) => return assert!((1..=text.len() as u64 + 1).contains(&error.line), "{error}"),
+    };
+    let (mut clean, mut alive, mut live, mut peak) =
+        (String::from("op,id,bytes\n"), Vec::new(), 0, 0);
+    for &op in trace.ops() {
+        let written = match op {
+            Op::Allocate(index) => {
+                let request = trace.requests()[index];
+                assert_eq!(index, alive.len());
+                alive.push(true);
+                live += request.bytes;
+                peak = peak.max(live);
+                writeln!(clean, "a,{},{}", request.id, request.bytes)
+            }
+            Op::Free(index) => {
+                assert!(std::mem::take(&mut alive[index]), "a double free");
+                live -= trace.requests()[index].bytes;
+                writeln!(clean, "f,{},", trace.requests()[index].id)
+            }
+            _ => writeln!(clean, "s,,"),
+        };
+        written.expect("a string takes any text");
+    }
+    assert_eq!(trace.peak_live_bytes(), peak);
+    assert_eq!(Trace::read(clean.as_bytes()).expect("a clean trace"), trace);
+}

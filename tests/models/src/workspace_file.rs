@@ -1,0 +1,1 @@
+//! Checked against a plain model.
