@@ -136,7 +136,7 @@ impl<B: Backing> Store<B> {
 
     /// Gets memory behind a block that was just placed, or takes the block back.
     fn back(&mut self, mut block: Block, mut cut: Cut, align: u64) -> Result<Block, Error> {
-        let (size, cap) = (block.size(), self.cap());
+        let (size, mut cap) = (block.size(), self.cap());
         let mut ceiling = self.limit.unwrap_or(u64::MAX);
         let mut cause = Shortage::Limit(ceiling);
         let pages = self.pages.as_mut().expect("only a paged store backs blocks");
@@ -162,6 +162,10 @@ impl<B: Backing> Store<B> {
             }
             match pages.occupy(&mut self.backing, needed, pages.whole_pages_in(cap.min(ceiling))) {
                 Ok(()) => return Ok(block),
+                // The backing has run dry, so every idle page is used before any new one.
+                Err(error) if error.exhausted && cap > 0 && pages.held() > pages.occupied() => {
+                    cap = 0
+                }
                 // What is held now is all that there is, so it acts as a limit.
                 Err(error) if error.exhausted && cause != Shortage::Backing => {
                     (cause, ceiling) = (Shortage::Backing, self.backing.held());
