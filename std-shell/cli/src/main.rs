@@ -1,6 +1,7 @@
 //! The `tenure` command.
 
 mod doctor;
+mod inspect;
 mod output;
 mod replay;
 
@@ -24,6 +25,8 @@ struct Arguments {
 enum Command {
     /// Serve a recorded workload, check that nothing was overwritten, and report time and memory.
     Replay(replay::Arguments),
+    /// Check a workspace file, and describe its tensors.
+    Inspect(inspect::Arguments),
     /// Show what this machine offers: vector instructions, huge pages, CUDA libraries and devices.
     Doctor,
 }
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let answer = match arguments.command {
         Command::Replay(replay) => replay::run(&replay),
+        Command::Inspect(inspect) => inspect::run(&inspect),
         Command::Doctor => Ok(doctor::run()),
     };
     match answer.and_then(|answer| answer.print(arguments.json)) {

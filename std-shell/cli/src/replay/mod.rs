@@ -10,10 +10,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use tenure::backing::{Backing, Host};
 use tenure::cuda::{Cuda, Device, DevicePool, Unbacked};
+use tenure::file::MappedFile;
 use tenure::policy::Spill;
 use tenure::trace::{Op, Trace};
-use tenure::{Config, Ram, Workspace, workspace};
+use tenure::{Config, Ram, workspace};
 
 use crate::output::{Answer, parse_size, size, write_file};
 use check::{DeviceMemory, HostMemory, Memory};
@@ -45,6 +47,8 @@ pub struct Arguments {
 enum Place {
     /// RAM.
     Host,
+    /// A temporary file, in the folder that TMPDIR names. The system's allocator stays in RAM.
+    File,
     /// The first CUDA device.
     Cuda,
     /// Nowhere: blocks are placed by the device pool's rules, so any trace runs on any machine.
@@ -94,11 +98,13 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
     let serve = |strategy| match (&gpu, arguments.on) {
         (Some(gpu), _) => replay.on_device(gpu, strategy, true),
         (None, Place::Host) => replay.on_host(strategy),
+        (None, Place::File) => replay.on_file(strategy),
         (None, _) => replay.on_device(&Unbacked::new(), strategy, false),
     };
     let place = match (&gpu, arguments.on) {
         (Some(gpu), _) => gpu.info().name.as_str(),
         (None, Place::Host) => "host",
+        (None, Place::File) => "file",
         (None, _) => "none",
     };
     let heading = report::Heading {
@@ -145,15 +151,32 @@ impl Replay<'_> {
     }
 
     fn on_host(&self, strategy: Strategy) -> Result<Measurement> {
-        self.check_ram(strategy)?;
+        self.check_room(strategy, "RAM", Ram::available())?;
+        self.on_backing(Ram::default(), strategy)
+    }
+
+    fn on_file(&self, strategy: Strategy) -> Result<Measurement> {
+        if strategy == Strategy::System {
+            return self.on_host(strategy);
+        }
+        let folder = std::env::temp_dir();
+        let room = format!("disk space in {}", folder.display());
+        self.check_room(strategy, &room, MappedFile::available(&folder))?;
+        let file = MappedFile::temporary(&folder)
+            .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;
+        self.on_backing(file, strategy)
+    }
+
+    fn on_backing(
+        &self,
+        backing: impl Backing<Place = Host>,
+        strategy: Strategy,
+    ) -> Result<Measurement> {
         let (trace, memory) = (self.trace, Some(&HostMemory as &dyn Memory));
+        let workspace = workspace::Workspace::with_backing(backing, self.config());
         match strategy {
-            Strategy::Bump => {
-                measure(trace, Bump::new(trace, Workspace::with_config(self.config())?), memory)
-            }
-            Strategy::Pool => {
-                measure(trace, Pooled::new(trace, Workspace::with_config(self.config())?), memory)
-            }
+            Strategy::Bump => measure(trace, Bump::new(trace, workspace?), memory),
+            Strategy::Pool => measure(trace, Pooled::new(trace, workspace?), memory),
             Strategy::System => measure(trace, Pooled::new(trace, SystemAllocator), memory),
         }
     }
@@ -198,7 +221,7 @@ impl Replay<'_> {
         }
     }
 
-    fn check_ram(&self, strategy: Strategy) -> Result<()> {
+    fn check_room(&self, strategy: Strategy, room: &str, available: Option<u64>) -> Result<()> {
         let needed = match strategy {
             Strategy::Bump => self
                 .bump_need()
@@ -206,10 +229,10 @@ impl Replay<'_> {
                 .max(self.trace.peak_live_bytes()),
             _ => self.trace.peak_live_bytes(),
         };
-        if let Some(available) = Ram::available().filter(|&available| needed > available) {
+        if let Some(available) = available.filter(|&available| needed > available) {
             let (needed, available) = (size(needed), size(available));
             bail!(
-                "needs {needed} of RAM and {available} is available; `--on none` replays it with no memory"
+                "needs {needed} of {room} and {available} is available; `--on none` replays it with no memory"
             );
         }
         Ok(())
