@@ -65,7 +65,7 @@ pub fn assert_passes(mut child: Command) {
 
 /// Writes past the test runner, which would hide the line of a test that passes.
 pub fn announce(line: &str) {
-    writeln!(std::io::stderr(), "{line}").unwrap();
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 /// A test binary of another architecture runs under an emulator, and cannot start itself.
