@@ -6,11 +6,30 @@ use crate::handle::{Name, Stale};
 
 /// Why a request was refused. The allocator stays usable after every one of these.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Error {
     /// There is no room for the request.
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
+    /// The ring has no room now. The same request succeeds once older blocks are released.
+    #[error("the ring is full for now (requested {requested} bytes; {free} free)")]
+    #[non_exhaustive]
+    RingFull {
+        /// Bytes asked for.
+        requested: u64,
+        /// Bytes that could be reused, perhaps in two pieces.
+        free: u64,
+    },
+    /// The request would not fit even if the ring were empty.
+    #[error("{requested} bytes can never fit: at that alignment the ring holds {largest} at most")]
+    #[non_exhaustive]
+    TooLarge {
+        /// Bytes asked for.
+        requested: u64,
+        /// The largest block of the same alignment that the empty ring grants.
+        largest: u64,
+    },
     /// The size, once multiplied out and padded, is more than an address can count.
     #[error("the requested size overflows")]
     SizeOverflow,
@@ -59,6 +78,9 @@ pub enum Error {
     /// The program has made `usize::MAX` allocators, so new ones cannot be told from old ones.
     #[error("every allocator identity has been used")]
     IdentitiesExhausted,
+    /// The 64-bit generation has reached its end, so a new handle could not be told from an old one.
+    #[error("every generation has been used")]
+    GenerationsExhausted,
     /// The operating system or the driver failed a call.
     #[error(transparent)]
     Backing(#[from] BackingError),
@@ -78,6 +100,7 @@ impl Error {
     "out of memory: {cause} (requested {requested} bytes; {live} live, {held} held, \
      largest free block {largest_free})"
 )]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct OutOfMemory {
     /// What ran out.
@@ -94,6 +117,7 @@ pub struct OutOfMemory {
 
 /// What ran out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Shortage {
     /// The arena or address range has no gap that is large enough.
@@ -123,6 +147,7 @@ impl fmt::Display for Shortage {
 /// A failed call to the operating system or a driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{call} failed: {reason} (code {code})")]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct BackingError {
     /// The call that failed.

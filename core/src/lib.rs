@@ -2,6 +2,8 @@
 //!
 //! - [`Arena`], [`SharedArena`] and [`StaticArena`] bump through memory that you supply.
 //! - [`pool::Pool`] places blocks that are freed in any order.
+//! - The [`ring`]s serve producers that run ahead of consumers.
+//! - The allocators in [`handle`] give out checked handles in place of references.
 //! - With the `alloc` feature, a `Workspace` runs both over a backing, such as RAM or a GPU.
 //!
 //! Programs that have `std` add the `tenure` crate, which re-exports this one.
@@ -12,10 +14,15 @@ extern crate alloc;
 
 mod arena;
 mod counters;
+#[cfg(feature = "defmt")]
+mod defmt_impls;
 pub mod dtype;
 mod error;
+#[cfg(feature = "global-alloc")]
+mod global_alloc;
 pub mod handle;
 mod identity;
+pub mod memory;
 pub mod pool;
 pub mod ring;
 mod sync;

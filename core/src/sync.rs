@@ -1,9 +1,9 @@
 //! The one place that picks real or loom primitives, so that loom checks the shipped code.
 
 #[cfg(loom)]
-pub(crate) use loom::sync::atomic::{AtomicUsize, Ordering};
+pub(crate) use loom::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 #[cfg(not(loom))]
-pub(crate) use portable_atomic::{AtomicUsize, Ordering};
+pub(crate) use portable_atomic::{AtomicU32, AtomicUsize, Ordering};
 
 /// Defines a function that is `const` except under loom, whose atomics are made at run time.
 macro_rules! const_unless_loom {
@@ -15,6 +15,23 @@ macro_rules! const_unless_loom {
     };
 }
 pub(crate) use const_unless_loom;
+
+/// An array of values that hold atomics, for use inside [`const_unless_loom`].
+macro_rules! array_of {
+    ($value:expr) => {{
+        #[cfg(not(loom))]
+        let array = [const { $value }; _];
+        #[cfg(loom)]
+        let array = core::array::from_fn(|_| $value);
+        array
+    }};
+}
+pub(crate) use array_of;
+
+/// Keeps a value off its neighbours' cache lines, which are fetched in pairs. A microcontroller
+/// has no rival core to keep away, and no RAM to spare.
+#[cfg_attr(not(target_os = "none"), repr(align(128)))]
+pub(crate) struct OwnLine<T>(pub(crate) T);
 
 /// Pauses for a bounded time after a lost race, so that the winner keeps the cache line a while.
 /// It waits for nobody.

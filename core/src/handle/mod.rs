@@ -1,8 +1,32 @@
 //! Handles: small `Copy` values for data that crosses threads, queues or cycles.
+//!
+//! | allocator | used by | access gives | handles go stale at |
+//! |---|---|---|---|
+//! | [`HandleArena`] | one owner | a slice | `reset` |
+//! | [`HandlePool`] | one owner | a slice | `free` |
+//! | [`SharedHandleArena`] | threads and interrupts | a guard | `reset` |
+//! | [`HandleRing`] | threads and interrupts | a guard | `release` |
+
+mod arena;
+mod generation;
+mod guard;
+mod header;
+mod issuer;
+mod pool;
+mod ring;
+mod shared;
+mod slot;
+mod typed;
 
 use core::fmt;
 use core::hash::{Hash, Hasher};
 use core::marker::PhantomData;
+
+pub use arena::HandleArena;
+pub use guard::{Guard, GuardMut};
+pub use pool::HandlePool;
+pub use ring::HandleRing;
+pub use shared::SharedHandleArena;
 
 use crate::identity::Identity;
 
@@ -68,6 +92,7 @@ impl<T> fmt::Debug for Handle<T> {
      {current_generation}; {remedy}",
     if *is_open { "is now in" } else { "is not open and last ran" }
 )]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Stale {
     /// The workspace, arena, ring or pool that gave it out.
