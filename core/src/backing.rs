@@ -3,7 +3,9 @@
 
 use core::ops::Range;
 
-use crate::BackingError;
+use crate::handle::Name;
+use crate::policy::DebugMode;
+use crate::{BackingError, Event};
 
 /// Marks a backing whose addresses this program can read and write.
 #[derive(Debug)]
@@ -44,17 +46,41 @@ impl Geometry {
     }
 }
 
+/// What a backing asks of the workspace above it.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Preferences {
+    /// The workspace's alignment is raised to this power of two, up to 4096.
+    pub least_alignment: u64,
+    /// An initial size is taken as it is, with no headroom and no cap.
+    pub exact_initial_size: bool,
+    /// The debug mode of a workspace whose settings name none.
+    pub debug: DebugMode,
+    /// The workspace's first hook.
+    pub log: Option<fn(Name, Event)>,
+}
+
+#[inline(always)]
+pub(crate) fn is_host<Place: 'static>() -> bool {
+    core::any::TypeId::of::<Place>() == core::any::TypeId::of::<Host>()
+}
+
 /// A source of memory. A call that fails must change nothing.
 ///
 /// # Safety
 ///
 /// If `Place` is [`Host`]: addresses are those of pointers with exposed provenance. From when they
 /// are committed, aliased or taken as a segment until they are released or the backing is dropped,
-/// they can be read and written, and nothing but the backing's owner uses them. Moving the backing
+/// they are initialised and can be read and written, and nothing but the backing's owner uses them. Moving the backing
 /// does not change that.
 pub unsafe trait Backing {
     /// [`Host`], or another type if the memory is somewhere else.
-    type Place;
+    type Place: 'static;
+
+    /// Asked once, when a workspace is made.
+    fn preferences(&self) -> Preferences {
+        Preferences::default()
+    }
 
     /// Reserves addresses, before any other call. `limit` is a hint of the most that will be held.
     fn reserve(&mut self, limit: Option<u64>) -> Result<Geometry, BackingError>;

@@ -22,14 +22,31 @@ pub struct Counters {
     pub waits: u64,
     /// Cycles that have ended.
     pub cycles: u64,
+    /// Goes up when a cycle begins, and when a handle's place is given out again within one.
+    pub generation: u64,
+    /// The cycles before the last, in units of one more than the whole part of the headroom.
+    pub step: u64,
+    /// Whether a cycle is open.
+    pub is_open: bool,
+    /// Whether the front is a ring.
+    pub is_circular: bool,
     /// The size of the front: the block that scopes bump through.
     pub front_bytes: u64,
-    /// How far the front is used.
+    /// One cycle's share of a learned front, before headroom.
+    pub block_bytes: u64,
+    /// Where in the front the next request goes.
     pub front_offset: u64,
-    /// Rounded bytes that the open scopes took from the pool because the front had no room.
+    /// Rounded bytes that went to the pool because the front had no room. Each counts until its
+    /// scope ends, or its term in a circular workspace, even if its buffer is dropped sooner.
     pub spilled_bytes: u64,
     /// The number of those requests.
     pub spills: u64,
+    /// The same for requests that took a circular cycle past its block.
+    pub pinned_bytes: u64,
+    /// The number of those requests.
+    pub pinned_blocks: u64,
+    /// Rounded bytes that the open scopes asked for while the workspace was turned off.
+    pub uncounted_bytes: u64,
     /// The front that would have held the open cycle so far.
     pub this_cycle_bytes: u64,
     /// The same for the last cycle that ended.

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tenure_core::BackingError;
-use tenure_core::backing::{Backing, Geometry, Paging};
+use tenure_core::backing::{Backing, Geometry, Paging, Preferences};
 
 use crate::device::{Device, Result};
+use crate::span::Queue;
 
 /// What CUDA's own allocator guarantees, and what its libraries expect.
 const GRAIN: u64 = 256;
@@ -30,6 +31,7 @@ pub struct DeviceBacking<D: Device> {
     /// Frames that the driver would not take back. They go before any new one is made.
     strays: Vec<u64>,
     segments: BTreeMap<u64, u64>,
+    is_host_memory: bool,
     taken: u64,
 }
 
@@ -47,6 +49,7 @@ impl<D: Device> DeviceBacking<D> {
             mapped: Vec::new(),
             strays: Vec::new(),
             segments: BTreeMap::new(),
+            is_host_memory: false,
             taken: 0,
         })
     }
@@ -64,6 +67,14 @@ impl<D: Device> DeviceBacking<D> {
 
     pub(crate) fn use_segments(&mut self, reason: String) {
         self.fallback = Some(reason);
+    }
+
+    pub(crate) fn use_host_memory(&mut self) {
+        self.is_host_memory = true;
+    }
+
+    pub(crate) fn queue(&self) -> Queue<D> {
+        Queue { device: self.device.clone(), stream: self.stream.clone() }
     }
 
     /// The device.
@@ -121,6 +132,12 @@ impl<D: Device> DeviceBacking<D> {
 unsafe impl<D: Device> Backing for DeviceBacking<D> {
     type Place = OnDevice;
 
+    fn preferences(&self) -> Preferences {
+        let mut preferences = Preferences::default();
+        preferences.least_alignment = GRAIN;
+        preferences
+    }
+
     fn reserve(&mut self, _limit: Option<u64>) -> Result<Geometry> {
         Ok(self.geometry.clone())
     }
@@ -156,7 +173,13 @@ unsafe impl<D: Device> Backing for DeviceBacking<D> {
         let size = range.end.saturating_sub(range.start);
         if self.segments.get(&range.start) == Some(&size) {
             // SAFETY: the segment is ours, and the workspace drained the stream after its last use.
-            unsafe { self.device.free_segment(range.start)? };
+            unsafe {
+                if self.is_host_memory {
+                    self.device.free_host(range.start)?
+                } else {
+                    self.device.free_segment(range.start)?
+                }
+            }
             self.segments.remove(&range.start);
             self.taken -= size;
             return Ok(());
@@ -188,8 +211,11 @@ unsafe impl<D: Device> Backing for DeviceBacking<D> {
     }
 
     fn take_segment(&mut self, size: u64) -> Result<u64> {
-        self.check_room(size, "take_segment")?;
-        let address = self.device.alloc_segment(size)?;
+        let address = if self.is_host_memory {
+            self.device.alloc_host(size)?
+        } else {
+            self.check_room(size, "take_segment").and_then(|()| self.device.alloc_segment(size))?
+        };
         self.segments.insert(address, size);
         self.taken += size;
         Ok(address)

@@ -17,6 +17,9 @@ pub enum Mapping {
     Required,
     /// Always plain segments.
     Off,
+    /// Plain segments of page-locked host memory, which kernels reach over the bus. No device
+    /// memory is taken.
+    HostOnly,
 }
 
 /// Chooses a pool's settings. Start with [`DevicePool::builder`].
@@ -79,14 +82,9 @@ impl Builder {
     /// A pool on any device.
     pub fn build<D: Device>(self, device: D) -> Result<DevicePool<D>, OpenError> {
         let backing = self.backing(device)?;
-        let (device, stream) = (backing.device().clone(), backing.stream().clone());
+        let queue = backing.queue();
         let fallback = backing.fallback().map(str::to_owned);
-        Ok(DevicePool::new(
-            device,
-            stream,
-            fallback,
-            Workspace::with_backing(backing, self.config)?,
-        ))
+        Ok(DevicePool::new(queue, fallback, Workspace::with_backing(backing, self.config)?))
     }
 
     /// The device's memory as a backing, for a workspace with one owner. The limit and the soft cap
@@ -103,6 +101,10 @@ impl Builder {
         }
         let mut backing = DeviceBacking::new(device, page_size)?;
         let fallback = match (self.mapping, granularity) {
+            (Mapping::HostOnly, _) => {
+                backing.use_host_memory();
+                "the memory is the host's".to_owned()
+            }
             (Mapping::Off, _) => "it was turned off".to_owned(),
             (_, None) => "the device or its driver does not offer it".to_owned(),
             _ => match backing.use_mapping(self.paging) {

@@ -74,6 +74,13 @@ pub trait Device: Sealed + Clone + Debug + Send + Sync + 'static {
     /// # Safety
     /// It must be a live segment of the caller's that no queued work uses.
     unsafe fn free_segment(&self, address: u64) -> Result;
+    /// Takes page-locked host memory, and returns the address by which the device reaches it.
+    fn alloc_host(&self, size: u64) -> Result<u64>;
+    /// Gives page-locked host memory back.
+    ///
+    /// # Safety
+    /// It must be a live allocation of the caller's that no queued work uses.
+    unsafe fn free_host(&self, address: u64) -> Result;
 
     /// Queues a copy to the device. `from` may be reused as soon as this returns.
     ///

@@ -21,18 +21,24 @@ mod cuda;
 mod device;
 mod error;
 mod lock;
+mod mirrored;
 mod pool;
 mod simulated;
+mod span;
 mod unbacked;
+mod workspace;
 
 pub use backing::{DeviceBacking, OnDevice};
-pub use buffer::{DeviceBuffer, KernelArg};
+pub use buffer::DeviceBuffer;
 pub use builder::{Builder, Mapping};
 pub use cuda::Cuda;
 /// The version of cudarc whose copies and launches accept our buffers.
 pub use cudarc;
 pub use device::{Device, DeviceInfo};
 pub use error::OpenError;
+pub use mirrored::Mirrored;
 pub use pool::DevicePool;
 pub use simulated::{Simulated, SimulatedUsage};
+pub use span::KernelArg;
 pub use unbacked::Unbacked;
+pub use workspace::{DeviceScope, DeviceWorkspace};

@@ -8,6 +8,7 @@ use tenure_core::workspace::Workspace;
 use tenure_core::{Block, Counters, Error, Event, Pod};
 
 use crate::lock::Lock;
+use crate::span::{Queue, size_of_values};
 use crate::{Builder, Cuda, Device, DeviceBacking, DeviceBuffer};
 
 /// A pool of device memory. Clones share it, and it lasts until they and its buffers are dropped.
@@ -19,8 +20,7 @@ pub struct DevicePool<D: Device = Cuda>(Arc<Shared<D>>);
 
 struct Shared<D: Device> {
     locked: Lock<Locked<D>>,
-    device: D,
-    stream: D::Stream,
+    queue: Queue<D>,
     fallback: Option<String>,
 }
 
@@ -41,17 +41,20 @@ impl DevicePool {
 
 impl<D: Device> DevicePool<D> {
     pub(crate) fn new(
-        device: D,
-        stream: D::Stream,
+        queue: Queue<D>,
         fallback: Option<String>,
         workspace: Workspace<DeviceBacking<D>>,
     ) -> Self {
         Self(Arc::new(Shared {
             locked: Lock::new(Locked { workspace, buffers: 0 }),
-            device,
-            stream,
+            queue,
             fallback,
         }))
+    }
+
+    #[inline]
+    pub(crate) fn queue(&self) -> &Queue<D> {
+        &self.0.queue
     }
 
     fn with<R>(&self, work: impl FnOnce(&mut Workspace<DeviceBacking<D>>) -> R) -> R {
@@ -80,7 +83,7 @@ impl<D: Device> DevicePool<D> {
     /// Room for `len` values, aligned to 256 bytes. They hold whatever was there before.
     #[inline]
     pub fn unfilled<T: Pod>(&self, len: usize) -> Result<DeviceBuffer<T, D>, Error> {
-        let size = (len as u64).checked_mul(size_of::<T>() as u64).ok_or(Error::SizeOverflow)?;
+        let size = size_of_values::<T>(len)?;
         let mut locked = self.0.locked.lock();
         let block = locked.workspace.allocate(size, align_of::<T>() as u64)?;
         if locked.buffers == 0 {
@@ -136,12 +139,12 @@ impl<D: Device> DevicePool<D> {
 
     /// The device.
     pub fn device(&self) -> &D {
-        &self.0.device
+        &self.0.queue.device
     }
 
     /// The pool's own stream. Work on it needs no further ordering.
     pub fn stream(&self) -> &D::Stream {
-        &self.0.stream
+        &self.0.queue.stream
     }
 
     /// Why memory comes in plain segments, if it does. They hold more, and cannot be moved.

@@ -81,6 +81,12 @@ impl Device for Unbacked {
     unsafe fn free_segment(&self, _: u64) -> Result {
         Ok(())
     }
+    fn alloc_host(&self, size: u64) -> Result<u64> {
+        self.alloc_segment(size)
+    }
+    unsafe fn free_host(&self, _: u64) -> Result {
+        Ok(())
+    }
     unsafe fn upload(&self, (): &(), _: u64, _: &[u8]) -> Result {
         Ok(())
     }

@@ -19,10 +19,12 @@
 //! The arenas and the pool come from `tenure-core`, which needs no operating system. The `cuda`
 //! feature adds the device pool, and `trace` the reader of recorded workloads.
 
+mod debug;
 #[cfg(feature = "file")]
 pub mod file;
 pub mod prefetch;
 mod ram;
+pub mod thread;
 #[cfg(feature = "trace")]
 pub mod trace;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw};
 use sysinfo::System;
-use tenure_core::backing::{Backing, Geometry, Host, Paging};
+use tenure_core::backing::{Backing, Geometry, Host, Paging, Preferences};
 use tenure_core::{BackingError, GIB, MIB};
 
 const HUGE_PAGE: u64 = 2 * MIB;
@@ -94,6 +94,10 @@ fn map_addresses(wanted: u64, page_size: u64) -> io::Result<MmapRaw> {
 // and has its provenance exposed in `reserve`.
 unsafe impl Backing for Ram {
     type Place = Host;
+
+    fn preferences(&self) -> Preferences {
+        *crate::debug::FROM_ENVIRONMENT
+    }
 
     fn reserve(&mut self, limit: Option<u64>) -> Result<Geometry, BackingError> {
         if let Some((_, geometry)) = &self.reservation {

@@ -169,7 +169,7 @@ fn forgotten_buffers_and_panics_leak_nothing() {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             workspace.scope(|scope| {
                 std::mem::forget(scope.zeroed::<u8>(1000).unwrap());
-                scope.scope(|child| child.filled_with(10, |i| assert!(i < 5)).map(drop))
+                scope.scope(|child| child.filled_with(10, |i| [0u8; 5][i]).map(drop))
             })
         }));
         assert!(outcome.is_err());

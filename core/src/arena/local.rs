@@ -7,6 +7,7 @@ use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
+use super::poison::{self, Poisoned};
 use super::typed::typed_methods;
 use super::{bump, refuse};
 use crate::Error;
@@ -51,6 +52,8 @@ pub struct Arena<'m> {
     used: Cell<usize>,
     /// The address of the last byte.
     limit: usize,
+    /// Whether this is a scope, whose free bytes are poisoned.
+    is_scope: [bool; poison::IS_ON as usize],
     memory: PhantomData<&'m mut [MaybeUninit<u8>]>,
 }
 
@@ -64,18 +67,27 @@ impl<'m> Arena<'m> {
         let len = memory.len();
         let start = NonNull::from(memory).cast::<u8>();
         let before = start.addr().get() - 1;
-        Self { start, used: Cell::new(before), limit: before + len, memory: PhantomData }
+        Self {
+            start,
+            used: Cell::new(before),
+            limit: before + len,
+            is_scope: [false; _],
+            memory: PhantomData,
+        }
     }
 
     /// Runs `work` with an arena over the free bytes, and takes them all back when it ends.
     /// What this arena gave out before stays usable inside.
     #[inline]
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut Arena<'_>) -> R) -> R {
+        let free = self.limit - self.used.get();
+        let _poisoned = Poisoned::new(self.used.get() + 1, free, self.is_scope.contains(&true));
         // The child has its own cursor, so there is nothing to rewind, even after a panic.
         work(&mut Arena {
             start: self.at(self.used.get() + 1),
             used: self.used.clone(),
             limit: self.limit,
+            is_scope: [true; _],
             memory: PhantomData,
         })
     }
@@ -87,6 +99,7 @@ impl<'m> Arena<'m> {
             return refuse(layout, self.used(), self.capacity());
         };
         self.used.set(last);
+        poison::mark_live(first, layout.size());
         Ok(self.at(first))
     }
 
@@ -111,6 +124,10 @@ impl<'m> Arena<'m> {
         let fits = old != 0 && before + old == self.used.get() && new <= self.limit - before;
         if fits {
             self.used.set(before + new);
+            if self.is_scope.contains(&true) {
+                poison::mark_dead(before + 1, old);
+                poison::mark_live(before + 1, new);
+            }
         }
         fits
     }

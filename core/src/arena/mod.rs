@@ -3,6 +3,7 @@
 #[cfg(feature = "alloc")]
 mod allocator;
 mod local;
+pub(crate) mod poison;
 mod shared;
 pub(crate) mod typed;
 

@@ -141,7 +141,7 @@ macro_rules! shared_methods {
         ) -> Result<R, Error> {
             let (mut chunk, claimed) = self.region().lease(bytes)?;
             let _give_back = GiveBack { count: &self.count, claimed };
-            Ok(work(&mut chunk))
+            Ok(chunk.scope(work))
         }
 
         /// Takes every byte back.

@@ -82,6 +82,11 @@ impl Pages {
         (bytes >> self.shift).min(Self::MOST) as usize
     }
 
+    #[cfg(address_sanitizer)]
+    pub(crate) fn ever_used(&self) -> Range<u64> {
+        self.addresses(0..self.pages.len())
+    }
+
     pub(crate) fn occupied(&self) -> usize {
         self.occupied
     }

@@ -1,14 +1,19 @@
 //! A workspace's settings.
 
 use crate::Error;
+use crate::handle::Name;
 
-/// When a workspace chooses the size of its front.
+/// When a workspace chooses the size of its front, if it has no initial size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Learning {
     /// After the first cycle that allocates.
     #[default]
     FirstCycle,
+    /// Once this many cycles have ended and one of them has allocated.
+    AfterCycles(u64),
+    /// When `Workspace::initialize` is called.
+    Manual,
     /// Never. The front keeps its initial size, and without one the pool serves everything.
     Never,
 }
@@ -20,33 +25,69 @@ pub enum Spill {
     /// The pool serves it.
     #[default]
     Pool,
-    /// The pool serves it, and the front grows when the cycle ends.
+    /// The pool serves it, and the front grows between cycles.
     Grow,
+    /// It is refused.
+    Fail,
+}
+
+/// Ways to make a workspace easier to examine, at a cost in speed. Neither learns a size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DebugMode {
+    /// The normal way.
+    #[default]
+    Off,
+    /// Every request is a pool block of its own. Under AddressSanitizer, dead bytes follow each.
+    Spill,
+    /// Every request of a host scope goes to the global allocator, where any memory checker sees
+    /// it, and outside any limit. On a device this is the same as `Spill`.
+    Bypass,
 }
 
 /// The settings of a workspace. The default needs no tuning.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Config {
+    pub(crate) name: Name,
     pub(crate) learning: Learning,
     pub(crate) spill: Spill,
     pub(crate) headroom: f64,
+    pub(crate) is_circular: bool,
+    pub(crate) initial_size: u64,
+    pub(crate) min_size: u64,
+    pub(crate) max_size: u64,
+    pub(crate) shrink_after: Option<u64>,
     pub(crate) alignment: u64,
     pub(crate) limit: Option<u64>,
     pub(crate) soft_cap: Option<bool>,
+    pub(crate) debug: DebugMode,
 }
 
 impl Config {
     /// The defaults.
     pub const fn new() -> Self {
         Self {
+            name: Name::new("workspace"),
             learning: Learning::FirstCycle,
             spill: Spill::Pool,
             headroom: 0.3,
+            is_circular: false,
+            initial_size: 0,
+            min_size: 0,
+            max_size: u64::MAX,
+            shrink_after: None,
             alignment: 16,
             limit: None,
             soft_cap: None,
+            debug: DebugMode::Off,
         }
+    }
+
+    /// What errors call the workspace. The first 31 bytes are kept.
+    pub const fn name(mut self, name: &str) -> Self {
+        self.name = Name::new(name);
+        self
     }
 
     /// When the front is sized. Default: [`Learning::FirstCycle`].
@@ -61,14 +102,47 @@ impl Config {
         self
     }
 
-    /// The fraction added to the front's size each time that it is chosen. Default: 0.3.
+    /// The fraction added to the front's size each time that it is chosen. In a circular workspace
+    /// that is the number of earlier cycles whose data it keeps. Default: 0.3.
     pub const fn headroom(mut self, fraction: f64) -> Self {
         self.headroom = fraction;
         self
     }
 
+    /// Whether the front starts over only at its end, and not with every cycle, so that handles
+    /// outlive their cycle. It needs a headroom of 0, or of 1 or more. Default: off.
+    pub const fn circular(mut self, on: bool) -> Self {
+        self.is_circular = on;
+        self
+    }
+
+    /// Takes a front of this size, plus headroom, at once. Default: 0, which leaves it to learning.
+    pub const fn initial_size(mut self, bytes: u64) -> Self {
+        self.initial_size = bytes;
+        self
+    }
+
+    /// The smallest front that is learned. Default: 0.
+    pub const fn min_size(mut self, bytes: u64) -> Self {
+        self.min_size = bytes;
+        self
+    }
+
+    /// The largest front. It beats the smallest, and does not count spills. Default, or 0: none.
+    pub const fn max_size(mut self, bytes: u64) -> Self {
+        self.max_size = if bytes == 0 { u64::MAX } else { bytes };
+        self
+    }
+
+    /// Forgets an outlier once this many cycles in a row have needed at most half as much: the front
+    /// is sized for those cycles, and idle memory goes back. Default: never.
+    pub const fn shrink_after(mut self, cycles: u64) -> Self {
+        self.shrink_after = Some(cycles);
+        self
+    }
+
     /// The unit that a scope's requests are rounded and aligned to: a power of two up to 4096.
-    /// A request may ask for more. Default: 16.
+    /// A request may ask for more. Default: 16, and at least 256 on a device.
     pub const fn alignment(mut self, bytes: u64) -> Self {
         self.alignment = bytes;
         self
@@ -87,18 +161,55 @@ impl Config {
         self
     }
 
+    /// Default: [`DebugMode::Off`], or in RAM what the environment's `TENURE_DEBUG` says.
+    pub const fn debug(mut self, mode: DebugMode) -> Self {
+        self.debug = mode;
+        self
+    }
+
     /// Refuses settings that are out of range or contradict each other.
     pub fn check(&self) -> Result<(), Error> {
-        let fault = if !(self.headroom >= 0.0 && self.headroom.is_finite()) {
-            "the headroom must be a finite fraction, zero or more"
-        } else if !self.alignment.is_power_of_two() || self.alignment > 4096 {
-            "the alignment must be a power of two up to 4096"
-        } else if self.spill == Spill::Grow && self.learning == Learning::Never {
-            "Spill::Grow needs learning, which Learning::Never turns off"
-        } else {
-            return Ok(());
-        };
-        Err(Error::BadConfig(fault))
+        let never_learns = self.learning == Learning::Never;
+        let faults = [
+            (
+                !(self.headroom >= 0.0 && self.headroom.is_finite()),
+                "the headroom must be a finite fraction, zero or more",
+            ),
+            (
+                !self.alignment.is_power_of_two() || self.alignment > 4096,
+                "the alignment must be a power of two up to 4096",
+            ),
+            (
+                self.learning == Learning::AfterCycles(0),
+                "Learning::AfterCycles needs at least one cycle; use Learning::Manual to choose the moment",
+            ),
+            (
+                self.spill == Spill::Grow && never_learns,
+                "Spill::Grow needs learning, which Learning::Never turns off",
+            ),
+            (
+                self.spill == Spill::Fail && self.initial_size == 0,
+                "Spill::Fail needs an initial size, or it would refuse everything and never learn",
+            ),
+            (
+                self.is_circular && self.headroom > 0.0 && self.headroom < 1.0,
+                "a circular workspace counts its headroom in cycles: set it to 0, or to 1 or more",
+            ),
+            (
+                self.is_circular && never_learns && self.initial_size == 0,
+                "a circular workspace needs an initial size or learning",
+            ),
+            (self.shrink_after == Some(0), "shrinking needs at least one calm cycle"),
+            (
+                self.shrink_after.is_some()
+                    && (never_learns || self.spill == Spill::Fail || self.is_circular),
+                "shrinking cannot go with Learning::Never, Spill::Fail or a circular workspace",
+            ),
+        ];
+        faults
+            .into_iter()
+            .find(|(is_wrong, _)| *is_wrong)
+            .map_or(Ok(()), |(_, fault)| Err(Error::BadConfig(fault)))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use core::ops::Range;
 
-use crate::backing::{Backing, Geometry};
+use crate::arena::poison;
+use crate::backing::{Backing, Geometry, is_host};
 use crate::{BackingError, Counters};
 
 #[derive(Debug)]
@@ -55,6 +56,7 @@ impl<B: Backing> Metered<B> {
     pub(crate) fn commit(&mut self, pages: Range<u64>) -> Result<(), BackingError> {
         self.call().commit(pages.clone())?;
         self.took(pages.end - pages.start);
+        mark_dead::<B::Place>(pages.start, pages.end - pages.start);
         Ok(())
     }
 
@@ -78,6 +80,7 @@ impl<B: Backing> Metered<B> {
     pub(crate) fn release(&mut self, pages: Range<u64>) -> Result<(), BackingError> {
         self.call().release(pages.clone())?;
         self.held -= pages.end - pages.start;
+        mark_live::<B::Place>(pages.start, pages.end - pages.start);
         Ok(())
     }
 
@@ -85,5 +88,20 @@ impl<B: Backing> Metered<B> {
         self.waits += u64::from(self.backing.drain()?);
         self.drains = self.drains.wrapping_add(1);
         Ok(())
+    }
+}
+
+/// Only the host's addresses mean anything to a sanitizer.
+#[inline(always)]
+pub(crate) fn mark_dead<Place: 'static>(address: u64, size: u64) {
+    if poison::IS_ON && is_host::<Place>() {
+        poison::mark_dead(address as usize, size as usize);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn mark_live<Place: 'static>(address: u64, size: u64) {
+    if poison::IS_ON && is_host::<Place>() {
+        poison::mark_live(address as usize, size as usize);
     }
 }

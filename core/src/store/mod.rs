@@ -5,7 +5,7 @@ mod segments;
 
 use core::ops::Range;
 
-pub(crate) use metered::Metered;
+pub(crate) use metered::{Metered, mark_dead, mark_live};
 
 use crate::backing::{Backing, Geometry, Paging};
 use crate::pages::Pages;
@@ -13,7 +13,7 @@ use crate::pool::{Block, Cut, Growable, Pool, check_request};
 use crate::{BackingError, Error, MIB, OutOfMemory, Shortage};
 
 #[derive(Debug)]
-pub(crate) struct Store<B> {
+pub(crate) struct Store<B: Backing> {
     pool: Pool<Growable>,
     /// `None` until addresses are reserved, and for a backing of segments.
     pages: Option<Pages>,
@@ -58,6 +58,7 @@ impl<B: Backing> Store<B> {
             return None;
         }
         self.peak_live = self.peak_live.max(self.pool.live_bytes());
+        mark_live::<B::Place>(block.address(), size);
         Some(block)
     }
 
@@ -72,6 +73,7 @@ impl<B: Backing> Store<B> {
             None => self.allocate_unpaged(size, align)?,
         };
         self.peak_live = self.peak_live.max(self.live());
+        mark_live::<B::Place>(block.address(), size);
         Ok(block)
     }
 
@@ -83,6 +85,7 @@ impl<B: Backing> Store<B> {
     /// The block must be one of this store's.
     #[inline(always)]
     pub(crate) fn free(&mut self, block: Block) {
+        mark_dead::<B::Place>(block.address(), block.size().next_multiple_of(8));
         let cut = self.pool.remove(block);
         if let Some(pages) = &mut self.pages {
             pages.vacate(pages.owned_by(&cut));
@@ -244,5 +247,15 @@ impl<B: Backing> Store<B> {
             None => self.pool.largest_free(),
         };
         OutOfMemory { cause, requested, live: self.live(), held, largest_free }.into()
+    }
+}
+
+/// The addresses may be mapped again by someone else, who must not find them poisoned.
+#[cfg(address_sanitizer)]
+impl<B: Backing> Drop for Store<B> {
+    fn drop(&mut self) {
+        if let Some(addresses) = self.pages.as_ref().map(Pages::ever_used) {
+            mark_live::<B::Place>(addresses.start, addresses.end - addresses.start);
+        }
     }
 }

@@ -12,24 +12,38 @@ pub(super) struct Front {
     /// The last address that [`Self::take`] may give out: 0 while every request must be seen.
     quick_limit: Cell<u64>,
     alignment_mask: u64,
+    /// Set for good once the workspace's memory may hold uninitialised bytes, such as padding.
+    pub(super) is_tainted: Cell<bool>,
 }
 
 impl Front {
     pub(super) fn new(alignment: u64) -> Self {
         let [size, used, quick_limit] = [const { Cell::new(0) }; 3];
-        Self { start: Cell::new(1), size, used, quick_limit, alignment_mask: alignment - 1 }
+        Self {
+            start: Cell::new(1),
+            size,
+            used,
+            quick_limit,
+            alignment_mask: alignment - 1,
+            is_tainted: Cell::new(false),
+        }
     }
 
-    /// Starts over in a new block, or in none.
-    pub(super) fn replace(&self, block: Option<&crate::Block>, watched: bool) {
+    /// Starts over in a new block, or in none, with every request to be seen.
+    pub(super) fn replace(&self, block: Option<&crate::Block>) {
         self.start.set(block.map_or(1, |block| block.address()));
         self.size.set(block.map_or(0, |block| block.size()));
         self.rewind(0);
-        self.set_watched(watched);
+        self.set_watched(true);
     }
 
     pub(super) fn set_watched(&self, watched: bool) {
         self.quick_limit.set(if watched { 0 } else { self.limit() });
+    }
+
+    #[inline(always)]
+    pub(super) fn start(&self) -> u64 {
+        self.start.get()
     }
 
     fn limit(&self) -> u64 {

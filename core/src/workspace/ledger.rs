@@ -5,18 +5,15 @@
 use alloc::collections::TryReserveError;
 use alloc::vec::Vec;
 
-use crate::Block;
+use super::grant::Grant;
 
 const NONE: usize = usize::MAX;
 
 #[derive(Debug)]
 pub(super) enum Entry {
-    Spill(Block),
-    /// Part of the front, kept only so that the hook hears of its end.
-    Watched {
-        address: u64,
-        size: u64,
-    },
+    Bytes(Grant),
+    /// The slot of a handle.
+    Handle(u32),
 }
 
 #[derive(Debug)]

@@ -2,8 +2,13 @@
 
 mod buffer;
 mod front;
+mod grant;
+mod guards;
+mod handles;
 mod ledger;
+mod reentrant;
 mod scope;
+mod slots;
 mod state;
 
 use alloc::boxed::Box;
@@ -11,6 +16,8 @@ use core::cell::RefCell;
 use core::fmt;
 
 pub use buffer::{Buffer, Scratch};
+pub use guards::{Loan, Ref, RefMut};
+pub use reentrant::Reentrant;
 pub use scope::Scope;
 
 use crate::backing::Backing;
@@ -24,7 +31,7 @@ use state::{Source, State};
 /// workspace then sets aside a *front* large enough for such a cycle, and later ones bump through
 /// it with no call to the backing. Blocks that must outlive a cycle come from
 /// [`allocate`](Self::allocate).
-pub struct Workspace<B> {
+pub struct Workspace<B: Backing> {
     front: Front,
     state: RefCell<State<B>>,
 }
@@ -32,7 +39,7 @@ pub struct Workspace<B> {
 impl<B: Backing + Default> Workspace<B> {
     /// A workspace that learns its size. It takes nothing until the first request.
     pub fn new() -> Self {
-        Self::unchecked(B::default(), Config::new())
+        Self::unsized_over(B::default(), Config::new())
     }
 
     /// A workspace with these settings.
@@ -48,28 +55,44 @@ impl<B: Backing + Default> Default for Workspace<B> {
 }
 
 impl<B: Backing> Workspace<B> {
-    /// A workspace over `backing`.
+    /// A workspace over `backing`. An initial size is taken now, so that can fail too.
     pub fn with_backing(backing: B, config: Config) -> Result<Self, Error> {
         config.check()?;
-        Ok(Self::unchecked(backing, config))
+        let is_exact = backing.preferences().exact_initial_size;
+        let mut workspace = Self::unsized_over(backing, config);
+        let state = workspace.state.get_mut();
+        state.replace_front(&workspace.front, state.policy.initial_size(is_exact))?;
+        Ok(workspace)
     }
 
-    fn unchecked(backing: B, config: Config) -> Self {
-        Self {
-            front: Front::new(config.alignment),
-            state: RefCell::new(State::new(backing, config)),
-        }
+    fn unsized_over(backing: B, config: Config) -> Self {
+        let preferences = backing.preferences();
+        let state = State::new(backing, config, preferences);
+        Self { front: Front::new(state.policy.config.alignment), state: RefCell::new(state) }
+    }
+
+    /// Sizes the front now, from the largest cycle so far. It does nothing if there is a front
+    /// already, or no cycle has allocated.
+    pub fn initialize(&mut self) -> Result<(), Error> {
+        let state = self.state.get_mut();
+        let result = state
+            .policy
+            .size_on_request()
+            .map_or(Ok(()), |size| state.replace_front(&self.front, size));
+        state.tell(None);
+        result
     }
 
     /// Runs one cycle. Everything that the scope gives out comes back when `work` returns or panics.
     #[inline]
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut Scope<'_, B::Place>) -> R) -> R {
+        self.state.get_mut().begin_cycle();
         let cycle = Cycle(self);
-        work(&mut Scope::outermost(&cycle.0.front, &cycle.0.state))
+        work(&mut Scope::new(&cycle.0.front, &cycle.0.state))
     }
 
     /// Ends a cycle in a program that uses only [`allocate`](Self::allocate) and no scopes.
-    #[inline]
+    #[inline(always)]
     pub fn end_cycle(&mut self) {
         self.state.get_mut().end_cycle(&self.front);
     }
@@ -120,8 +143,9 @@ impl<B: Backing> Workspace<B> {
 
     /// Removes the hook.
     pub fn clear_hook(&mut self) {
-        self.front.set_watched(false);
-        self.state.get_mut().hook = None;
+        let state = self.state.get_mut();
+        state.hook = None;
+        state.choose_path(&self.front);
     }
 
     /// The figures as they stand.
@@ -139,7 +163,7 @@ impl<B: Backing> fmt::Debug for Workspace<B> {
 struct Cycle<'w, B: Backing>(&'w mut Workspace<B>);
 
 impl<B: Backing> Drop for Cycle<'_, B> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.0.end_cycle();
     }

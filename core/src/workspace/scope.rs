@@ -7,44 +7,60 @@ use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
+use bytemuck::NoUninit;
+
 use super::buffer::{Buffer, Scratch, host_pointer};
 use super::front::Front;
 use super::state::{Mark, Source};
 use crate::arena::typed::{array_layout, fill_with, fill_zeros};
 use crate::backing::Host;
 use crate::pool::check_request;
-use crate::{Block, Counters, Error, Zeroable};
+use crate::store::mark_live;
+use crate::{Block, Counters, Error, Pod, Zeroable};
 
 /// Gives out memory that lasts until the scope ends. Using it later does not compile.
 ///
+/// Slices are of plain data: numbers, `bool`, and types that derive bytemuck's traits. Anything
+/// else goes through [`alloc`](Self::alloc), [`uninit`](Self::uninit) or a collection.
+///
 /// `P` is where the memory is. Only [`Host`] scopes give out slices.
 pub struct Scope<'s, P = Host> {
-    front: &'s Front,
-    source: &'s RefCell<dyn Source + 's>,
-    depth: usize,
+    pub(super) front: &'s Front,
+    pub(super) source: &'s RefCell<dyn Source + 's>,
     place: PhantomData<fn(P) -> P>,
 }
 
-impl<'s, P> Scope<'s, P> {
+impl<'s, P: 'static> Scope<'s, P> {
     #[inline(always)]
-    pub(super) fn outermost(front: &'s Front, source: &'s RefCell<dyn Source + 's>) -> Self {
-        Self { front, source, depth: 0, place: PhantomData }
+    pub(super) fn new(front: &'s Front, source: &'s RefCell<dyn Source + 's>) -> Self {
+        Self { front, source, place: PhantomData }
     }
 
     /// Runs `work` in a nested scope, and takes back what that gave out. What this scope gave out
-    /// before stays usable inside.
+    /// before stays usable inside. A circular workspace takes nothing back before its turn.
     #[inline]
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut Scope<'_, P>) -> R) -> R {
         let (front, source) = (self.front, self.source);
-        let depth = self.depth + 1;
-        let _close = Close { front, source, mark: source.borrow().open(front, depth) };
-        work(&mut Scope { front, source, depth, place: PhantomData })
+        let _close = source.borrow_mut().open(front).map(|mark| Close { front, source, mark });
+        work(&mut Scope::new(front, source))
+    }
+
+    /// Turns the workspace off, or on again, until the cycle ends. While it is off, requests go to
+    /// the pool until their scope ends, and count towards neither the front nor its learning.
+    pub fn set_enabled(&self, on: bool) {
+        self.source.borrow_mut().set_enabled(self.front, on);
+    }
+
+    /// Where an address lies in the front, if it does.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        self.source.borrow().offset_of(self.front, address)
     }
 
     /// Untyped bytes on any backing, by address.
     #[inline]
     pub fn scratch(&self, size: u64, align: u64) -> Result<Scratch<'s>, Error> {
         check_request(size, align)?;
+        self.front.is_tainted.set(true);
         self.take(size, align)
     }
 
@@ -67,6 +83,7 @@ impl<'s, P> Scope<'s, P> {
     #[inline(always)]
     fn take(&self, size: u64, align: u64) -> Result<Scratch<'s>, Error> {
         if let Some(address) = self.front.take(size, align) {
+            mark_live::<P>(address, size);
             return Ok(Scratch::unlisted(address));
         }
         core::hint::cold_path();
@@ -74,12 +91,15 @@ impl<'s, P> Scope<'s, P> {
             return Ok(Scratch::unlisted(align));
         }
         let (address, ticket) = self.take_slowly(size, align)?;
-        Ok(Scratch::listed(address, self.front, self.source, ticket))
+        Ok(ticket.map_or_else(
+            || Scratch::unlisted(address),
+            |ticket| Scratch::listed(address, self.front, self.source, ticket),
+        ))
     }
 
     #[inline(never)]
-    fn take_slowly(&self, size: u64, align: u64) -> Result<(u64, usize), Error> {
-        self.source.borrow_mut().scratch(self.front, self.depth, size, align)
+    fn take_slowly(&self, size: u64, align: u64) -> Result<(u64, Option<usize>), Error> {
+        self.source.borrow_mut().scratch(self.front, size, align)
     }
 }
 
@@ -87,6 +107,7 @@ impl<'s> Scope<'s> {
     /// Unfilled bytes of any size and power-of-two alignment, valid until the scope ends.
     #[inline]
     pub fn alloc_layout(&self, layout: Layout) -> Result<NonNull<u8>, Error> {
+        self.front.is_tainted.set(true);
         Ok(host_pointer(self.take(layout.size() as u64, layout.align() as u64)?.leak()))
     }
 
@@ -99,6 +120,27 @@ impl<'s> Scope<'s> {
     /// Room for `len` values, left unfilled.
     #[inline]
     pub fn uninit<T>(&self, len: usize) -> Result<Buffer<'s, MaybeUninit<T>>, Error> {
+        self.front.is_tainted.set(true);
+        self.room(len)
+    }
+
+    /// `len` values that hold whatever was there before, which saves filling them.
+    ///
+    /// Old contents can be read only where nothing but plain data was stored. Once the workspace has
+    /// given out raw or unfilled bytes (`uninit`, `alloc`, `scratch`, `allocate` or a collection's),
+    /// these are zeros.
+    #[inline]
+    pub fn unfilled<T: Pod>(&self, len: usize) -> Result<Buffer<'s, T>, Error> {
+        let mut room = self.room(len)?;
+        if self.front.is_tainted.get() {
+            fill_zeros(&mut room);
+        }
+        // SAFETY: the backing's bytes started out initialised, and only such bytes were stored since.
+        Ok(unsafe { room.assume_init() })
+    }
+
+    #[inline(always)]
+    fn room<T>(&self, len: usize) -> Result<Buffer<'s, MaybeUninit<T>>, Error> {
         let layout = array_layout::<T>(len)?;
         let bytes = self.take(layout.size() as u64, layout.align() as u64)?;
         // SAFETY: the bytes are host memory with this layout, and ours until the scope ends.
@@ -107,8 +149,8 @@ impl<'s> Scope<'s> {
 
     /// `len` zeros.
     #[inline]
-    pub fn zeroed<T: Zeroable>(&self, len: usize) -> Result<Buffer<'s, T>, Error> {
-        let mut room = self.uninit(len)?;
+    pub fn zeroed<T: Zeroable + NoUninit>(&self, len: usize) -> Result<Buffer<'s, T>, Error> {
+        let mut room = self.room(len)?;
         fill_zeros(&mut room);
         // SAFETY: just filled.
         Ok(unsafe { room.assume_init() })
@@ -116,12 +158,12 @@ impl<'s> Scope<'s> {
 
     /// A buffer whose element `i` is `make(i)`.
     #[inline]
-    pub fn filled_with<T>(
+    pub fn filled_with<T: NoUninit>(
         &self,
         len: usize,
         make: impl FnMut(usize) -> T,
     ) -> Result<Buffer<'s, T>, Error> {
-        let mut room = self.uninit(len)?;
+        let mut room = self.room(len)?;
         fill_with(&mut room, make);
         // SAFETY: just filled.
         Ok(unsafe { room.assume_init() })
@@ -129,8 +171,8 @@ impl<'s> Scope<'s> {
 
     /// A copy of `values`.
     #[inline]
-    pub fn copied<T: Copy>(&self, values: &[T]) -> Result<Buffer<'s, T>, Error> {
-        let mut room = self.uninit(values.len())?;
+    pub fn copied<T: NoUninit>(&self, values: &[T]) -> Result<Buffer<'s, T>, Error> {
+        let mut room = self.room(values.len())?;
         room.write_copy_of_slice(values);
         // SAFETY: just filled.
         Ok(unsafe { room.assume_init() })
@@ -139,7 +181,7 @@ impl<'s> Scope<'s> {
 
 impl<P> fmt::Debug for Scope<'_, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scope").field("depth", &self.depth).finish_non_exhaustive()
+        f.debug_struct("Scope").field("offset", &self.front.offset()).finish_non_exhaustive()
     }
 }
 

@@ -189,6 +189,21 @@ impl Device for Cuda {
         unsafe { driver!(self, cuMemFree_v2(address)) }
     }
 
+    fn alloc_host(&self, size: u64) -> Result<u64> {
+        let (mut start, size) = (std::ptr::null_mut(), host_size(size)?);
+        // SAFETY: the pointer is valid for the call.
+        unsafe { driver!(self, cuMemHostAlloc(&mut start, size, sys::CU_MEMHOSTALLOC_DEVICEMAP))? };
+        // Under unified addressing, which every 64-bit driver has, the device uses the host's address.
+        Ok(start.expose_provenance() as u64)
+    }
+
+    unsafe fn free_host(&self, address: u64) -> Result {
+        // SAFETY: the caller's obligations are the driver's.
+        unsafe {
+            driver!(self, cuMemFreeHost(std::ptr::with_exposed_provenance_mut(address as usize)))
+        }
+    }
+
     unsafe fn upload(&self, stream: &Self::Stream, to: u64, from: &[u8]) -> Result {
         // SAFETY: the caller owns the device bytes, and `from` outlives the wait below.
         unsafe {

@@ -231,6 +231,16 @@ impl Device for Simulated {
         })
     }
 
+    /// It counts against the device's memory, so that running out can be tested.
+    fn alloc_host(&self, size: u64) -> Result<u64> {
+        self.alloc_segment(size)
+    }
+
+    unsafe fn free_host(&self, address: u64) -> Result {
+        // SAFETY: the simulated device checks everything itself.
+        unsafe { self.free_segment(address) }
+    }
+
     unsafe fn upload(&self, stream: &Stream, to: u64, from: &[u8]) -> Result {
         self.call("upload", |machine| {
             machine.streams.push(*stream, Work::Upload { to, bytes: from.to_vec() })

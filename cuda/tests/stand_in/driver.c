@@ -114,6 +114,8 @@ int cuMemSetAccess(void *start, size_t size, const Access *access, size_t count)
 int cuMemUnmap(void *start, size_t size) { REQUIRE(mmap(start, size, PROT_NONE, RESERVED | MAP_FIXED, -1, 0) == start); return OK; }
 int cuMemAlloc_v2(void **start, size_t size) { REQUIRE(size); return posix_memalign(start, 256, size) ? OUT_OF_MEMORY : OK; }
 int cuMemFree_v2(void *start) { REQUIRE(start); free(start); return OK; }
+int cuMemHostAlloc(void **start, size_t size, unsigned flags) { REQUIRE(flags == 2); return cuMemAlloc_v2(start, size); }
+int cuMemFreeHost(void *start) { return cuMemFree_v2(start); }
 
 // Copies to and from pageable memory are done with it by the time that they return.
 static int copy_now(void *to, void *from, size_t size, Stream *stream) {

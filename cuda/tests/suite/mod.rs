@@ -1,7 +1,7 @@
 //! What the pool must do on any device.
 
-use tenure_core::{Error, MIB, Shortage};
-use tenure_cuda::{Builder, Device, DeviceBuffer, DevicePool, Mapping};
+use tenure_core::{Config, Error, MIB, Shortage};
+use tenure_cuda::{Builder, Device, DeviceBuffer, DevicePool, DeviceWorkspace, Mapping};
 
 const MIB_LEN: usize = MIB as usize;
 
@@ -12,7 +12,8 @@ macro_rules! suite {
             an_empty_pool_serves_its_whole_limit, small_blocks_do_not_pin_a_large_region,
             idle_pages_move_and_live_data_stays, a_refusal_has_the_figures_and_the_pool_stays_usable,
             use_on_a_foreign_stream_is_ordered, a_forgotten_argument_cannot_corrupt_the_next_owner,
-            everything_drops_in_any_order_on_any_thread, threads_share_a_pool);
+            everything_drops_in_any_order_on_any_thread, threads_share_a_pool,
+            a_workspace_learns_and_mirrors_on_demand, a_circular_workspace_keeps_earlier_cycles);
     };
     ($run:ident: $($name:ident),*) => {$(
         #[test]
@@ -176,5 +177,60 @@ pub fn threads_share_a_pool<D: Device>(device: &D) {
             }
         });
         assert_eq!(pool.counters().live_bytes, 0);
+    }
+}
+
+fn workspaces<D: Device>(device: &D, config: Config) -> impl Iterator<Item = DeviceWorkspace<D>> {
+    [Mapping::Auto, Mapping::Off, Mapping::HostOnly].into_iter().map(move |mapping| {
+        let backing = DevicePool::builder().mapping(mapping).backing(device.clone()).unwrap();
+        DeviceWorkspace::new(backing, config.clone()).unwrap()
+    })
+}
+
+pub fn a_workspace_learns_and_mirrors_on_demand<D: Device>(device: &D) {
+    let foreign = device.new_stream().unwrap();
+    for mut workspace in workspaces(device, Config::new().headroom(0.0)) {
+        let calls = [0; 3].map(|_| {
+            workspace.scope(|scope| {
+                let mut kept = scope.copied(&[1u8; 100]).unwrap();
+                kept.modify(|host| host[99] = 9).unwrap();
+                scope.scope(|child| {
+                    let mut zeros = child.zeroed::<u8>(1000).unwrap();
+                    assert!(zeros.address() % 256 == 0 && zeros.host().unwrap() == [0; 1000]);
+                    zeros.modify(|host| host.fill(0xFF)).unwrap();
+                });
+                let argument = kept.arg_mut(&foreign).unwrap();
+                // SAFETY: the buffer is lent to this stream.
+                unsafe { device.fill(&foreign, argument.address(), 2, 99) }.unwrap();
+                drop(argument);
+                assert_eq!(kept.host().unwrap()[98..], [2, 9]);
+            });
+            workspace.counters().backing_calls
+        });
+        assert_eq!((workspace.counters().front_bytes, calls), (256 + 1024, [calls[0]; 3]));
+    }
+}
+
+pub fn a_circular_workspace_keeps_earlier_cycles<D: Device>(device: &D) {
+    for mut workspace in
+        workspaces(device, Config::new().circular(true).headroom(2.0).initial_size(1024))
+    {
+        let mut batches = Vec::new();
+        for cycle in 0..8usize {
+            workspace.scope(|scope| {
+                let batch = scope.handle::<u32>(256).unwrap();
+                scope.get(batch).unwrap().upload(&[cycle as u32; 256]).unwrap();
+                batches.push(batch);
+                for (made_in, &batch) in batches.iter().enumerate() {
+                    match scope.get(batch) {
+                        Ok(mut values) => assert_eq!(values.host().unwrap(), [made_in as u32; 256]),
+                        Err(error) => {
+                            assert!(made_in + 3 <= cycle && matches!(error, Error::Stale(_)))
+                        }
+                    }
+                }
+            });
+        }
+        assert_eq!(workspace.counters().waits, 0);
     }
 }

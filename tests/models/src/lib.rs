@@ -9,4 +9,5 @@ pub mod pool;
 pub mod ring;
 mod script;
 pub mod trace;
+pub mod workspace;
 pub mod workspace_file;

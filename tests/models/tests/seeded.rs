@@ -21,4 +21,4 @@ macro_rules! seeded {
     };
 }
 
-seeded!(arena, device, pool, trace);
+seeded!(arena, device, pool, trace, workspace);

@@ -23,7 +23,7 @@ pub(crate) const ALL: [(&str, Case); 12] = [
     ("pool", |_| pool::run()),
     ("ring", |_| ring::run()),
     ("handle", |_| handle::run()),
-    ("scope", |_| scope::run()),
+    ("scope", |_| Ok(scope::run())),
     ("reopen", |_| reopen::run()),
     ("cycle", |_| cycle::run()),
     ("device-call", device::call),

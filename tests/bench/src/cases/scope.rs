@@ -1,9 +1,34 @@
-//! The `scope` case.
+//! A whole cycle of a sized workspace: enter, 16 small requests, leave.
 
-use anyhow::Result;
+use std::hint::black_box;
 
+use tenure::Workspace;
+
+use super::bump::fill;
+use crate::race::{per, race};
 use crate::row::Row;
+use crate::workloads::small_layouts;
 
-pub fn run() -> Result<Vec<Row>> {
-    anyhow::bail!("this case is not written yet")
+const CYCLES: usize = 5000;
+
+pub fn run() -> Vec<Row> {
+    let layouts = small_layouts(16);
+    let mut workspace = Workspace::new();
+    let mut bumpalo = bumpalo::Bump::with_capacity(64 * 1024);
+    let mut our_cycle = || {
+        black_box(&mut workspace).scope(|scope| {
+            fill(&layouts, scope, |scope, layout| scope.alloc_layout(layout).expect("room"))
+        });
+    };
+    let mut their_cycle = || {
+        fill(&layouts, &bumpalo, bumpalo::Bump::alloc_layout);
+        bumpalo.reset();
+    };
+    let [ours, theirs] = race(
+        501,
+        [&mut || per(CYCLES, || (0..CYCLES).for_each(|_| our_cycle())), &mut || {
+            per(CYCLES, || (0..CYCLES).for_each(|_| their_cycle()))
+        }],
+    );
+    vec![Row::time("16 requests", "bumpalo with reset", ours, theirs).target(1.0 / 1.25)]
 }

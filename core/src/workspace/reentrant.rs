@@ -1,0 +1,80 @@
+//! A workspace that can be entered while it is open.
+
+use core::cell::RefCell;
+
+use super::state::State;
+use super::{Scope, Workspace};
+use crate::backing::Backing;
+use crate::{Counters, Error};
+
+/// A workspace for code that cannot pass a scope along, such as callbacks and stolen tasks.
+///
+/// Entering it while it is open joins the open cycle and resets nothing. Until that entry ends,
+/// nested scopes do not give their bytes back either.
+#[derive(Debug)]
+pub struct Reentrant<B: Backing>(RefCell<Workspace<B>>);
+
+impl<B: Backing> Reentrant<B> {
+    /// Wraps a workspace.
+    pub fn new(workspace: Workspace<B>) -> Self {
+        Self(RefCell::new(workspace))
+    }
+
+    /// Runs `work` in the open cycle or, if there is none, as a new one. It is refused inside
+    /// [`with_closed`](Self::with_closed).
+    pub fn enter<R>(&self, work: impl FnOnce(&mut Scope<'_, B::Place>) -> R) -> Result<R, Error> {
+        let workspace = self.0.try_borrow().map_err(|_| Self::in_use())?;
+        let mut state = workspace.state.try_borrow_mut().map_err(|_| Self::in_use())?;
+        let is_reentry = state.is_open;
+        if is_reentry {
+            state.reentries += 1;
+        } else {
+            state.begin_cycle();
+        }
+        drop(state);
+        let _leave = Leave { workspace: &workspace, is_reentry };
+        Ok(work(&mut Scope::new(&workspace.front, &workspace.state)))
+    }
+
+    /// Runs `work` on the workspace itself. It is refused while the workspace is open.
+    pub fn with_closed<R>(&self, work: impl FnOnce(&mut Workspace<B>) -> R) -> Result<R, Error> {
+        match self.0.try_borrow_mut() {
+            Ok(mut workspace) => Ok(work(&mut workspace)),
+            Err(_) => Err(self.state(|state| state.busy("a cycle is open"))?),
+        }
+    }
+
+    /// The figures as they stand. They are refused inside [`with_closed`](Self::with_closed).
+    pub fn counters(&self) -> Result<Counters, Error> {
+        self.state(|_| ())?;
+        Ok(self.0.borrow().counters())
+    }
+
+    fn state<R>(&self, look: impl FnOnce(&State<B>) -> R) -> Result<R, Error> {
+        let workspace = self.0.try_borrow().map_err(|_| Self::in_use())?;
+        workspace.state.try_borrow().map(|state| look(&state)).map_err(|_| Self::in_use())
+    }
+
+    fn in_use() -> Error {
+        Error::Busy {
+            owner: crate::handle::Name::new("workspace"),
+            cause: "it is in `with_closed` or in its own hook",
+        }
+    }
+}
+
+struct Leave<'w, B: Backing> {
+    workspace: &'w Workspace<B>,
+    is_reentry: bool,
+}
+
+impl<B: Backing> Drop for Leave<'_, B> {
+    fn drop(&mut self) {
+        let mut state = self.workspace.state.borrow_mut();
+        if self.is_reentry {
+            state.reentries -= 1;
+        } else {
+            state.end_cycle(&self.workspace.front);
+        }
+    }
+}

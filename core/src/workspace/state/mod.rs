@@ -1,0 +1,230 @@
+//! Everything in a workspace but the bump cursor: it carries out what the policy decides.
+
+mod cycle;
+mod handles;
+mod requests;
+
+use alloc::boxed::Box;
+
+use super::front::Front;
+use super::ledger::Ledger;
+use super::slots::{Key, Slots};
+use crate::backing::{Backing, Preferences};
+use crate::policy::{DebugMode, Policy, Tallies};
+use crate::store::Store;
+use crate::{Block, Config, Counters, Error, Event};
+
+pub(super) type Hook = Box<dyn FnMut(Event) + Send>;
+
+/// Where a nested scope began.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mark {
+    depth: usize,
+    offset: u64,
+    tallies: Tallies,
+}
+
+pub(super) struct State<B: Backing> {
+    // Before `store`: nothing here may outlive the memory.
+    pub(super) hook: Option<Hook>,
+    pub(super) store: Store<B>,
+    pub(super) policy: Policy,
+    front_block: Option<Block>,
+    ledger: Ledger,
+    slots: Slots,
+    pub(super) is_open: bool,
+    /// The depth of the one scope that can allocate now. The outermost is 0.
+    depth: usize,
+    /// While a workspace is entered twice, two scopes can allocate, so nothing may rewind.
+    pub(super) reentries: usize,
+    peak_live: u64,
+    refusals: u64,
+    held_as_last_told: u64,
+}
+
+/// What a scope needs of its workspace, whatever the backing.
+pub(super) trait Source {
+    /// Serves a request that [`Front::take`] did not. Returns its address and any ticket.
+    fn scratch(
+        &mut self,
+        front: &Front,
+        size: u64,
+        align: u64,
+    ) -> Result<(u64, Option<usize>), Error>;
+    fn settle(&mut self, front: &Front, ticket: usize);
+    fn allocate(&mut self, front: &Front, size: u64, align: u64) -> Result<Block, Error>;
+    fn free(&mut self, front: &Front, block: Block) -> Result<(), Error>;
+
+    /// Returns the handle and its address. The bytes are not filled.
+    fn add_handle(
+        &mut self,
+        front: &Front,
+        size: u64,
+        align: u64,
+        is_kept: bool,
+    ) -> Result<(Key, u64), Error>;
+    fn release(&mut self, front: &Front, key: Key) -> Result<(), Error>;
+    /// Returns the address and the size.
+    fn lend(&mut self, key: Key, is_exclusive: bool) -> Result<(u64, u64), Error>;
+    fn end_loan(&mut self, slot: u32);
+
+    /// `None` means that the nested scope is only a part of this one.
+    fn open(&mut self, front: &Front) -> Option<Mark>;
+    fn close(&mut self, front: &Front, mark: Mark);
+    fn set_enabled(&mut self, front: &Front, on: bool);
+    fn offset_of(&self, front: &Front, address: u64) -> Option<u64>;
+    fn counters(&self, front: &Front) -> Counters;
+}
+
+impl<B: Backing> State<B> {
+    pub(super) fn new(backing: B, mut config: Config, preferences: Preferences) -> Self {
+        config.alignment =
+            config.alignment.max(preferences.least_alignment.min(4096).next_power_of_two());
+        if config.debug == DebugMode::Off {
+            config.debug = preferences.debug;
+        }
+        let name = config.name;
+        Self {
+            hook: preferences.log.map(|log| Box::new(move |event| log(name, event)) as Hook),
+            store: Store::new(backing, config.limit, config.soft_cap),
+            policy: Policy::new(config),
+            front_block: None,
+            ledger: Ledger::EMPTY,
+            slots: Slots::EMPTY,
+            is_open: false,
+            depth: 0,
+            reentries: 0,
+            peak_live: 0,
+            refusals: 0,
+            held_as_last_told: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn live(&self, front: &Front) -> u64 {
+        self.store.live() - front.size() + self.policy.front_used(front.offset())
+    }
+
+    /// The front's cursor moves unseen, so this is called before anything lowers the live bytes.
+    #[inline(always)]
+    fn note_peak(&mut self, front: &Front) {
+        self.peak_live = self.peak_live.max(self.live(front));
+    }
+
+    /// Lets requests skip this state if they need nothing from it.
+    pub(super) fn choose_path(&self, front: &Front) {
+        front.set_watched(self.hook.is_some() || !self.policy.bumps());
+    }
+
+    /// Events go out only once the state is whole, because the hook may panic.
+    #[inline(always)]
+    pub(super) fn tell(&mut self, event: Option<Event>) {
+        if self.hook.is_some() {
+            core::hint::cold_path();
+            self.call_hook(event);
+        }
+    }
+
+    #[inline(never)]
+    fn call_hook(&mut self, event: Option<Event>) {
+        let bytes = self.store.backing.held();
+        let changed = core::mem::replace(&mut self.held_as_last_told, bytes) != bytes;
+        if let Some(hook) = &mut self.hook {
+            changed.then_some(Event::Held { bytes }).into_iter().chain(event).for_each(hook);
+        }
+    }
+}
+
+impl<B: Backing> Source for State<B> {
+    fn scratch(
+        &mut self,
+        front: &Front,
+        size: u64,
+        align: u64,
+    ) -> Result<(u64, Option<usize>), Error> {
+        self.serve_scratch(front, size, align)
+    }
+
+    fn settle(&mut self, front: &Front, ticket: usize) {
+        self.settle_ticket(front, ticket);
+    }
+
+    #[inline(always)]
+    fn allocate(&mut self, front: &Front, size: u64, align: u64) -> Result<Block, Error> {
+        // Whoever has the address may write anything there.
+        front.is_tainted.set(true);
+        let block = self.pool_block(front, size, align)?;
+        self.tell(Some(Event::Allocated { address: block.address(), size }));
+        Ok(block)
+    }
+
+    #[inline(always)]
+    fn free(&mut self, front: &Front, block: Block) -> Result<(), Error> {
+        self.store.check_owner(&block)?;
+        self.note_peak(front);
+        let (address, size) = (block.address(), block.size());
+        self.store.free(block);
+        self.tell(Some(Event::Freed { address, size }));
+        Ok(())
+    }
+
+    fn add_handle(
+        &mut self,
+        front: &Front,
+        size: u64,
+        align: u64,
+        is_kept: bool,
+    ) -> Result<(Key, u64), Error> {
+        self.serve_handle(front, size, align, is_kept)
+    }
+
+    fn release(&mut self, front: &Front, key: Key) -> Result<(), Error> {
+        self.release_kept(front, key)
+    }
+
+    fn lend(&mut self, key: Key, is_exclusive: bool) -> Result<(u64, u64), Error> {
+        let place = self.locate(key)?;
+        let is_lent = self.slots.lend(key.slot, is_exclusive);
+        is_lent.then_some(place).ok_or_else(|| self.busy("another guard holds the handle's data"))
+    }
+
+    fn end_loan(&mut self, slot: u32) {
+        self.slots.end_loan(slot);
+    }
+
+    fn open(&mut self, front: &Front) -> Option<Mark> {
+        let rewinds = self.reentries == 0 && !self.policy.config.is_circular;
+        rewinds.then(|| {
+            self.depth += 1;
+            Mark { depth: self.depth, offset: front.offset(), tallies: self.policy.tallies }
+        })
+    }
+
+    fn close(&mut self, front: &Front, mark: Mark) {
+        self.depth = mark.depth - 1;
+        self.rewind(front, mark);
+    }
+
+    fn set_enabled(&mut self, front: &Front, on: bool) {
+        self.policy.is_enabled = on;
+        self.choose_path(front);
+    }
+
+    fn offset_of(&self, front: &Front, address: u64) -> Option<u64> {
+        address.checked_sub(front.start()).filter(|&offset| offset < front.size())
+    }
+
+    fn counters(&self, front: &Front) -> Counters {
+        let mut counters = Counters {
+            live_bytes: self.live(front),
+            peak_live_bytes: self.peak_live.max(self.live(front)),
+            refusals: self.refusals,
+            generation: self.slots.generation,
+            is_open: self.is_open,
+            ..Counters::default()
+        };
+        self.policy.report(front.offset(), &mut counters);
+        self.store.backing.report(&mut counters);
+        counters
+    }
+}

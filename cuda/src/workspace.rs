@@ -1,0 +1,133 @@
+//! Scoped and circular workspaces on a device.
+
+use tenure_core::workspace::{Scope, Workspace};
+use tenure_core::{Config, Counters, Error, Handle, Pod};
+
+use crate::mirrored::{Hold, Mirrored};
+use crate::span::{Queue, size_of_values};
+use crate::{Cuda, Device, DeviceBacking, OnDevice};
+
+/// A workspace on a device, with one owner and typed buffers.
+///
+/// Leaving a scope does not wait for the device: the next owner of the bytes comes later on the
+/// same stream.
+///
+/// ```
+/// use tenure_core::Config;
+/// use tenure_cuda::{DevicePool, DeviceWorkspace, Simulated};
+///
+/// let backing = DevicePool::builder().backing(Simulated::new(1 << 30))?;
+/// let mut workspace = DeviceWorkspace::new(backing, Config::new())?;
+/// workspace.scope(|scope| {
+///     let mut values = scope.zeroed::<f32>(3)?;
+///     values.modify(|host| host[1] = 5.0)?;
+///     assert_eq!(values.host()?, [0.0, 5.0, 0.0]);
+///     Ok::<(), tenure_core::Error>(())
+/// })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct DeviceWorkspace<D: Device = Cuda> {
+    workspace: Workspace<DeviceBacking<D>>,
+    queue: Queue<D>,
+}
+
+impl<D: Device> DeviceWorkspace<D> {
+    /// A workspace over a backing from [`Builder::backing`](crate::Builder::backing).
+    pub fn new(backing: DeviceBacking<D>, config: Config) -> Result<Self, Error> {
+        let queue = backing.queue();
+        Ok(Self { workspace: Workspace::with_backing(backing, config)?, queue })
+    }
+
+    /// Runs one cycle.
+    pub fn scope<R>(&mut self, work: impl FnOnce(&mut DeviceScope<'_, '_, D>) -> R) -> R {
+        let queue = &self.queue;
+        self.workspace.scope(|scope| work(&mut DeviceScope { scope, queue }))
+    }
+
+    /// The workspace's own stream. Work on it needs no further ordering.
+    pub fn stream(&self) -> &D::Stream {
+        &self.queue.stream
+    }
+
+    /// The figures as they stand.
+    pub fn counters(&self) -> Counters {
+        self.workspace.counters()
+    }
+
+    /// [`Workspace::initialize`].
+    pub fn initialize(&mut self) -> Result<(), Error> {
+        self.workspace.initialize()
+    }
+
+    /// Waits for the stream, and gives all idle memory back to the driver.
+    pub fn trim(&mut self) -> Result<(), Error> {
+        self.workspace.trim()
+    }
+
+    /// [`Workspace::set_limit`].
+    pub fn set_limit(&mut self, limit: Option<u64>) -> Result<(), Error> {
+        self.workspace.set_limit(limit)
+    }
+
+    /// Calls `hook` after every event from now on.
+    pub fn set_hook(&mut self, hook: impl FnMut(tenure_core::Event) + Send + 'static) {
+        self.workspace.set_hook(hook);
+    }
+}
+
+/// Gives out device memory that lasts for `'s`, the scope.
+#[derive(Debug)]
+pub struct DeviceScope<'a, 's, D: Device = Cuda> {
+    scope: &'a mut Scope<'s, OnDevice>,
+    queue: &'a Queue<D>,
+}
+
+impl<'a, 's, D: Device> DeviceScope<'a, 's, D> {
+    /// Runs `work` in a nested scope, and takes back what that gave out.
+    pub fn scope<R>(&mut self, work: impl FnOnce(&mut DeviceScope<'_, '_, D>) -> R) -> R {
+        let queue = self.queue;
+        self.scope.scope(|scope| work(&mut DeviceScope { scope, queue }))
+    }
+
+    /// Room for `len` values, which hold whatever was there before.
+    pub fn unfilled<T: Pod>(&self, len: usize) -> Result<Mirrored<'a, T, D>, Error> {
+        let bytes = self.scope.scratch(size_of_values::<T>(len)?, align_of::<T>() as u64)?;
+        Ok(Mirrored::new(Hold::Scratch(bytes), self.queue, len))
+    }
+
+    /// `len` zeros.
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Mirrored<'a, T, D>, Error> {
+        let buffer = self.unfilled(len)?;
+        buffer.span().zero()?;
+        Ok(buffer)
+    }
+
+    /// A copy of `values` on the device.
+    pub fn copied<T: Pod>(&self, values: &[T]) -> Result<Mirrored<'a, T, D>, Error> {
+        let mut buffer = self.unfilled(values.len())?;
+        buffer.upload(values)?;
+        Ok(buffer)
+    }
+
+    /// A handle's values, held for as long as the buffer lives. Only one buffer can hold them.
+    pub fn get<T: Pod>(&self, handle: Handle<T>) -> Result<Mirrored<'a, T, D>, Error> {
+        let loan = self.scope.lend(handle, true)?;
+        let len = loan.size() as usize / size_of::<T>();
+        Ok(Mirrored::new(Hold::Loan(loan), self.queue, len))
+    }
+
+    /// The stream, for launches inside the scope.
+    pub fn stream(&self) -> &'a D::Stream {
+        &self.queue.stream
+    }
+}
+
+/// Handles, counters and the other methods that need no device.
+impl<'s, D: Device> std::ops::Deref for DeviceScope<'_, 's, D> {
+    type Target = Scope<'s, OnDevice>;
+
+    fn deref(&self) -> &Self::Target {
+        self.scope
+    }
+}

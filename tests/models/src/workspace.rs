@@ -1,0 +1,206 @@
+//! A workspace with any settings, against a list of stamped buffers and handles.
+//!
+//! The model does not know where a block goes. It knows which data must still be whole, which
+//! handles must be good or stale, and what the counters have to add up to.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use tenure::policy::{DebugMode, Learning, Spill};
+use tenure::workspace::Ref;
+use tenure::{Buffer, Config, Error, Event, Handle, KIB, Scope, Workspace};
+
+use crate::script::Script;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Scope(usize),
+    Kept,
+    /// In a ring: good in its own cycle and under a guard, and otherwise until it is found stale.
+    Ring(u64),
+    Over,
+}
+
+struct Known {
+    handle: Handle<u8>,
+    len: usize,
+    stamp: u8,
+    life: Life,
+    guards: usize,
+}
+
+struct Model<'a> {
+    script: Script<'a>,
+    handles: Vec<Known>,
+    is_circular: bool,
+    limit: u64,
+    cycle: u64,
+}
+
+/// Cycles of buffers, handles, guards and nested scopes.
+pub fn run(bytes: &[u8]) {
+    let mut script = Script(bytes);
+    let size = |script: &mut Script| if script.flag() { 0 } else { script.size(16) };
+    let (is_circular, limit) =
+        (script.below(3) == 0, script.pick(&[64 * KIB, 256 * KIB, 4096 * KIB]));
+    let mut config = Config::new()
+        .circular(is_circular)
+        .limit(limit)
+        .headroom(script.pick(&[0.0, 0.3, 1.0, 3.0]))
+        .alignment(1 << script.below(8))
+        .spill(script.pick(&[Spill::Pool, Spill::Grow, Spill::Grow, Spill::Fail]))
+        .learning(script.pick(&[
+            Learning::FirstCycle,
+            Learning::AfterCycles(2),
+            Learning::Manual,
+            Learning::Never,
+        ]))
+        .debug(
+            [DebugMode::Spill, DebugMode::Bypass]
+                .get(script.below(16))
+                .copied()
+                .unwrap_or_default(),
+        )
+        .initial_size(size(&mut script))
+        .min_size(size(&mut script))
+        .max_size(size(&mut script));
+    if !is_circular && script.flag() {
+        config = config.shrink_after(2);
+    }
+    let Ok(mut workspace) = Workspace::with_config(config) else { return };
+    let heard_live = Arc::new(AtomicI64::new(0));
+    if script.flag() {
+        let live = heard_live.clone();
+        workspace.set_hook(move |event| match event {
+            Event::Allocated { size, .. } => drop(live.fetch_add(size as i64, Ordering::Relaxed)),
+            Event::Freed { size, .. } => {
+                assert!(live.fetch_sub(size as i64, Ordering::Relaxed) >= size as i64)
+            }
+            _ => {}
+        });
+    }
+
+    let mut model = Model { script, handles: Vec::new(), is_circular, limit, cycle: 0 };
+    while model.script.has_more() {
+        model.cycle += 1;
+        workspace.scope(|scope| model.scope(scope, 0));
+        match model.script.below(16) {
+            0 => assert!(matches!(workspace.initialize(), Ok(()) | Err(Error::OutOfMemory(_)))),
+            1 => workspace.trim().expect("idle pages go back"),
+            _ => {}
+        }
+        let mut live = 0;
+        for known in &mut model.handles {
+            known.guards = 0;
+            known.check(workspace.get(known.handle), model.cycle + 1);
+            live += if known.life == Life::Over { 0 } else { known.len as u64 };
+        }
+        let counters = workspace.counters();
+        assert!([0, live as i64].contains(&heard_live.load(Ordering::Relaxed)));
+        assert_eq!(
+            (counters.cycles, counters.this_cycle_bytes, counters.uncounted_bytes),
+            (model.cycle, 0, 0)
+        );
+        assert!(is_circular || counters.live_bytes == live, "{counters:?}");
+    }
+}
+
+impl Known {
+    fn check(&mut self, found: Result<&[u8], Error>, cycle: u64) {
+        match (found, self.life) {
+            (Ok(_), Life::Over) => panic!("a handle was revived"),
+            (Ok(values), _) => {
+                assert!(values.len() == self.len && values.iter().all(|&byte| byte == self.stamp))
+            }
+            (Err(Error::Stale(_)), Life::Over) => {}
+            (Err(Error::Stale(_)), Life::Ring(made_in)) if made_in < cycle && self.guards == 0 => {
+                self.life = Life::Over
+            }
+            (Err(error), _) => panic!("{error}"),
+        }
+    }
+}
+
+impl Model<'_> {
+    fn scope(&mut self, scope: &mut Scope, depth: usize) {
+        let mut buffers: Vec<(Buffer<u8>, u8)> = Vec::new();
+        let mut guards: Vec<(usize, Ref<u8>)> = Vec::new();
+        while self.script.has_more() {
+            let (before, stamp) = (scope.counters(), self.script.byte());
+            let chosen = (!self.handles.is_empty())
+                .then(|| self.handles.len() - 1 - self.script.below(self.handles.len().min(8)));
+            match (self.script.below(20), chosen) {
+                (0..3, _) => break,
+                (3, _) if depth < 8 => scope.scope(|child| self.scope(child, depth + 1)),
+                (4, _) => scope.set_enabled(self.script.below(4) != 0),
+                (5..7, _) => drop(self.script.remove(&mut buffers)),
+                (7, _) => {
+                    if let Some((index, _)) = self.script.remove(&mut guards) {
+                        self.handles[index].guards -= 1;
+                    }
+                }
+                (8..10, Some(index)) => {
+                    let known = &mut self.handles[index];
+                    let guard = scope.get(known.handle);
+                    known.check(guard.as_deref().map_err(Error::clone), self.cycle);
+                    known.guards += usize::from(guard.is_ok());
+                    guards.extend(guard.map(|guard| (index, guard)));
+                }
+                (10, Some(index)) if self.handles[index].life == Life::Kept => {
+                    let known = &mut self.handles[index];
+                    assert_eq!(scope.get_mut(known.handle).is_ok(), known.guards == 0);
+                    assert_eq!(scope.release(known.handle).is_ok(), known.guards == 0);
+                    known.life = if known.guards == 0 { Life::Over } else { Life::Kept };
+                }
+                (choice @ 11..15, _) => self.add_handle(scope, depth, choice == 11, stamp),
+                _ => match scope.zeroed::<u8>(self.script.size(15) as usize) {
+                    Ok(mut buffer) => {
+                        assert!(buffer.iter().all(|&byte| byte == 0));
+                        buffer.fill(stamp);
+                        buffers.push((buffer, stamp));
+                    }
+                    Err(error) => {
+                        let after = scope.counters();
+                        assert!(
+                            matches!(error, Error::OutOfMemory(_))
+                                && after.refusals == before.refusals + 1
+                        );
+                        let request_figures = |c: tenure::Counters| {
+                            (c.front_offset, c.spills, c.pinned_blocks, c.this_cycle_bytes)
+                        };
+                        assert_eq!(request_figures(after), request_figures(before));
+                    }
+                },
+            }
+            let counters = scope.counters();
+            assert!(
+                counters.front_offset <= counters.front_bytes && counters.held_bytes <= self.limit
+            );
+            assert!(counters.live_bytes <= counters.peak_live_bytes.min(counters.held_bytes));
+        }
+        assert!(buffers.iter().all(|(buffer, stamp)| buffer.iter().all(|byte| byte == stamp)));
+        for (index, guard) in guards {
+            self.handles[index].check(Ok(&guard), self.cycle);
+            self.handles[index].guards -= 1;
+        }
+        for known in self.handles.iter_mut().filter(|known| known.life == Life::Scope(depth)) {
+            known.life = Life::Over;
+        }
+    }
+
+    fn add_handle(&mut self, scope: &Scope, depth: usize, is_kept: bool, stamp: u8) {
+        let len = self.script.size(14) as usize;
+        let Ok(handle) = (if is_kept { scope.keep(len) } else { scope.handle(len) }) else {
+            return;
+        };
+        let mut values = scope.get_mut(handle).expect("a new handle");
+        assert!(values.iter().all(|&byte| byte == 0));
+        values.fill(stamp);
+        let life = match (is_kept, self.is_circular) {
+            (true, _) => Life::Kept,
+            (_, true) => Life::Ring(self.cycle),
+            _ => Life::Scope(depth),
+        };
+        self.handles.push(Known { handle, len, stamp, life, guards: 0 });
+    }
+}
