@@ -1,6 +1,5 @@
 //! What a scope gives out.
 
-use core::cell::RefCell;
 use core::fmt;
 use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit};
@@ -8,7 +7,7 @@ use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
 
 use super::front::Front;
-use super::state::Source;
+use super::state::Shared;
 
 /// Untyped bytes that borrow their scope. If they came from the pool, dropping returns them at once.
 pub struct Scratch<'s> {
@@ -19,7 +18,7 @@ pub struct Scratch<'s> {
 #[derive(Clone, Copy)]
 struct Ticket<'s> {
     front: &'s Front,
-    source: &'s RefCell<dyn Source + 's>,
+    source: &'s dyn Shared,
     number: usize,
 }
 
@@ -33,7 +32,7 @@ impl<'s> Scratch<'s> {
     pub(super) fn listed(
         address: u64,
         front: &'s Front,
-        source: &'s RefCell<dyn Source + 's>,
+        source: &'s dyn Shared,
         number: usize,
     ) -> Self {
         Self { address, ticket: Some(Ticket { front, source, number }) }
@@ -64,7 +63,7 @@ impl Drop for Scratch<'_> {
 impl Ticket<'_> {
     #[inline(never)]
     fn hand_in(self) {
-        self.source.borrow_mut().settle(self.front, self.number);
+        self.source.state().settle(self.front, self.number);
     }
 }
 

@@ -1,16 +1,15 @@
 //! Access to a handle's data inside a scope.
 
-use core::cell::RefCell;
 use core::fmt;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
 use super::buffer::host_pointer;
-use super::state::Source;
+use super::state::Shared;
 
 /// Holds a handle's data in place, on any backing, until it is dropped.
 pub struct Loan<'s> {
-    pub(super) source: &'s RefCell<dyn Source + 's>,
+    pub(super) source: &'s dyn Shared,
     pub(super) slot: u32,
     pub(super) address: u64,
     pub(super) size: u64,
@@ -30,7 +29,7 @@ impl Loan<'_> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.source.borrow_mut().end_loan(self.slot);
+        self.source.state().end_loan(self.slot);
     }
 }
 

@@ -38,23 +38,23 @@ impl<'s, P: 'static> Scope<'s, P> {
     /// A handle to `len` values that last as long as this scope or, in a circular workspace, until
     /// the ring comes round. In host memory they are zeros.
     pub fn handle<T: Pod>(&self, len: usize) -> Result<Handle<T>, Error> {
-        add::<T, P>(&mut *self.source.borrow_mut(), self.front, len, false)
+        add::<T, P>(&mut *self.source.state(), self.front, len, false)
     }
 
     /// [`Workspace::keep`] from inside a cycle.
     pub fn keep<T: Pod>(&self, len: usize) -> Result<Handle<T>, Error> {
-        add::<T, P>(&mut *self.source.borrow_mut(), self.front, len, true)
+        add::<T, P>(&mut *self.source.state(), self.front, len, true)
     }
 
     /// [`Workspace::release`] from inside a cycle. It is refused while a guard holds the data.
     pub fn release<T>(&self, handle: Handle<T>) -> Result<(), Error> {
-        self.source.borrow_mut().release(self.front, retyped(handle))
+        self.source.state().release(self.front, retyped(handle))
     }
 
     /// Holds a handle's data and gives its address, on any backing. An exclusive loan is refused
     /// while there is any other, and a shared one while there is an exclusive one.
     pub fn lend<T>(&self, handle: Handle<T>, is_exclusive: bool) -> Result<Loan<'s>, Error> {
-        let (address, size) = self.source.borrow_mut().lend(retyped(handle), is_exclusive)?;
+        let (address, size) = self.source.state().lend(retyped(handle), is_exclusive)?;
         Ok(Loan { source: self.source, slot: handle.slot, address, size })
     }
 }

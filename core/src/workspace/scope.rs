@@ -1,7 +1,6 @@
 //! A workspace while a cycle is open.
 
 use core::alloc::Layout;
-use core::cell::RefCell;
 use core::fmt;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -11,7 +10,7 @@ use bytemuck::NoUninit;
 
 use super::buffer::{Buffer, Scratch, host_pointer};
 use super::front::Front;
-use super::state::{Mark, Source};
+use super::state::{Mark, Shared};
 use crate::arena::typed::{array_layout, fill_with, fill_zeros};
 use crate::backing::Host;
 use crate::pool::check_request;
@@ -26,13 +25,14 @@ use crate::{Block, Counters, Error, Pod, Zeroable};
 /// `P` is where the memory is. Only [`Host`] scopes give out slices.
 pub struct Scope<'s, P = Host> {
     pub(super) front: &'s Front,
-    pub(super) source: &'s RefCell<dyn Source + 's>,
-    place: PhantomData<fn(P) -> P>,
+    pub(super) source: &'s dyn Shared,
+    /// Invariant, so that two scopes can never be swapped.
+    place: PhantomData<*mut (&'s (), P)>,
 }
 
 impl<'s, P: 'static> Scope<'s, P> {
     #[inline(always)]
-    pub(super) fn new(front: &'s Front, source: &'s RefCell<dyn Source + 's>) -> Self {
+    pub(super) fn new(front: &'s Front, source: &'s dyn Shared) -> Self {
         Self { front, source, place: PhantomData }
     }
 
@@ -41,19 +41,19 @@ impl<'s, P: 'static> Scope<'s, P> {
     #[inline]
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut Scope<'_, P>) -> R) -> R {
         let (front, source) = (self.front, self.source);
-        let _close = source.borrow_mut().open(front).map(|mark| Close { front, source, mark });
+        let _close = source.state().open(front).map(|mark| Close { front, source, mark });
         work(&mut Scope::new(front, source))
     }
 
     /// Turns the workspace off, or on again, until the cycle ends. While it is off, requests go to
     /// the pool until their scope ends, and count towards neither the front nor its learning.
     pub fn set_enabled(&self, on: bool) {
-        self.source.borrow_mut().set_enabled(self.front, on);
+        self.source.state().set_enabled(self.front, on);
     }
 
     /// Where an address lies in the front, if it does.
     pub fn offset_of(&self, address: u64) -> Option<u64> {
-        self.source.borrow().offset_of(self.front, address)
+        self.source.state().offset_of(self.front, address)
     }
 
     /// Untyped bytes on any backing, by address.
@@ -67,17 +67,17 @@ impl<'s, P: 'static> Scope<'s, P> {
     /// [`Workspace::allocate`](super::Workspace::allocate) from inside a cycle: the block outlives
     /// the scope.
     pub fn allocate(&self, size: u64, align: u64) -> Result<Block, Error> {
-        self.source.borrow_mut().allocate(self.front, size, align)
+        self.source.state().allocate(self.front, size, align)
     }
 
     /// [`Workspace::free`](super::Workspace::free) from inside a cycle.
     pub fn free(&self, block: Block) -> Result<(), Error> {
-        self.source.borrow_mut().free(self.front, block)
+        self.source.state().free(self.front, block)
     }
 
     /// The workspace's figures as they stand.
     pub fn counters(&self) -> Counters {
-        self.source.borrow().counters(self.front)
+        self.source.state().counters(self.front)
     }
 
     #[inline(always)]
@@ -99,7 +99,7 @@ impl<'s, P: 'static> Scope<'s, P> {
 
     #[inline(never)]
     fn take_slowly(&self, size: u64, align: u64) -> Result<(u64, Option<usize>), Error> {
-        self.source.borrow_mut().scratch(self.front, size, align)
+        self.source.state().scratch(self.front, size, align)
     }
 }
 
@@ -187,12 +187,12 @@ impl<P> fmt::Debug for Scope<'_, P> {
 
 struct Close<'s> {
     front: &'s Front,
-    source: &'s RefCell<dyn Source + 's>,
+    source: &'s dyn Shared,
     mark: Mark,
 }
 
 impl Drop for Close<'_> {
     fn drop(&mut self) {
-        self.source.borrow_mut().close(self.front, self.mark);
+        self.source.state().close(self.front, self.mark);
     }
 }

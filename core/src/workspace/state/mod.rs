@@ -5,6 +5,7 @@ mod handles;
 mod requests;
 
 use alloc::boxed::Box;
+use core::cell::{RefCell, RefMut};
 
 use super::front::Front;
 use super::ledger::Ledger;
@@ -25,7 +26,6 @@ pub(super) struct Mark {
 }
 
 pub(super) struct State<B: Backing> {
-    // Before `store`: nothing here may outlive the memory.
     pub(super) hook: Option<Hook>,
     pub(super) store: Store<B>,
     pub(super) policy: Policy,
@@ -74,6 +74,17 @@ pub(super) trait Source {
     fn set_enabled(&mut self, front: &Front, on: bool);
     fn offset_of(&self, front: &Front, address: u64) -> Option<u64>;
     fn counters(&self, front: &Front) -> Counters;
+}
+
+/// The state in its cell. Unlike a cell of a trait object, this lets a buffer's lifetime shorten.
+pub(super) trait Shared {
+    fn state(&self) -> RefMut<'_, dyn Source + '_>;
+}
+
+impl<B: Backing> Shared for RefCell<State<B>> {
+    fn state(&self) -> RefMut<'_, dyn Source + '_> {
+        self.borrow_mut()
+    }
 }
 
 impl<B: Backing> State<B> {
