@@ -33,7 +33,7 @@ fn a_clean_trace_reads_as_written() {
 fn saved_forms_read_like_the_clean_one() {
     let each_line =
         |change: fn(&str) -> String| CLEAN.lines().map(|line| change(line) + "\n").collect();
-    let forms: [String; 16] = [
+    let forms: [String; 17] = [
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),
         format!("\u{feff}{CLEAN}"),
@@ -42,6 +42,7 @@ fn saved_forms_read_like_the_clean_one() {
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', " , "),
         CLEAN.to_uppercase(),
+        CLEAN.replace("4096", "4.096E+03").replace("100", "1.0000e2"),
         CLEAN.replace('\n', "\n\n,,\n"),
         format!("Run \"7, final; op\n\n,,\n{CLEAN}"),
         CLEAN.trim_end().to_owned(),
@@ -80,6 +81,7 @@ fn a_wrong_row_is_refused_with_its_line() {
         ("a,2,-8", "`bytes` is \"-8\""),
         ("a,2,4.096", "`bytes` is \"4.096\""),
         ("a,2,4.000", "`bytes` is \"4.000\""),
+        ("a,2,1.25E+01", "`bytes` is \"1.25E+01\""),
         ("a,2,1.2E+10", "`bytes` is \"1.2E+10\""),
         ("a,2,18446744073709551616", "`bytes` is"),
         ("a,2,18446744073709551615", "the live blocks add up to more than 2^64 bytes"),
@@ -96,9 +98,10 @@ fn a_wrong_row_is_refused_with_its_line() {
 
 #[test]
 fn a_file_without_a_usable_header_is_refused() {
-    for text in ["", "a,1,8\n", "op,id\n", "\0\u{1}\u{2}"] {
+    for text in ["", "a,1,8\n", "op\n", "\0\u{1}\u{2}"] {
         assert!(refusal(text).contains("no header was found"));
     }
+    assert_eq!(refusal("title\nop;id\na;1\n"), "line 2: the header has no column named `bytes`");
     assert!(refusal("op,id,bytes,id\n").contains("two columns named `id`"));
 }
 

@@ -28,6 +28,8 @@ pub enum Problem {
     Io(io::Error),
     #[error("no header was found; a trace starts with `op,id,bytes`")]
     NoHeader,
+    #[error("the header has no column named `{0}`")]
+    MissingColumn(&'static str),
     #[error("the header has two columns named `{0}`")]
     RepeatedColumn(&'static str),
     #[error("the line is longer than {} bytes", super::lines::LONGEST_LINE)]

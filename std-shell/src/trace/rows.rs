@@ -60,15 +60,16 @@ impl Cells {
         }
     }
 
+    fn named(&self, name: &str) -> impl Iterator<Item = usize> {
+        (0..self.count).filter(move |&column| self.get(column).eq_ignore_ascii_case(name))
+    }
+
     /// Where `op`, `id` and `bytes` are, if this line is a header.
     fn as_header(&self) -> Result<Option<[usize; 3]>, Problem> {
-        let named = |name| {
-            (0..self.count).filter(move |&column| self.get(column).eq_ignore_ascii_case(name))
-        };
-        let [Some(op), Some(id), Some(bytes)] = COLUMNS.map(|name| named(name).next()) else {
+        let [Some(op), Some(id), Some(bytes)] = COLUMNS.map(|name| self.named(name).next()) else {
             return Ok(None);
         };
-        match COLUMNS.into_iter().find(|name| named(name).count() > 1) {
+        match COLUMNS.into_iter().find(|name| self.named(name).count() > 1) {
             Some(name) => Err(Problem::RepeatedColumn(name)),
             None => Ok(Some([op, id, bytes])),
         }
@@ -88,12 +89,20 @@ impl<R: Read> Rows<R> {
     pub(super) fn after_header(input: R) -> Result<Self, TraceError> {
         let mut lines = Lines::new(input);
         let mut candidates = Vec::from(SEPARATORS.map(Cells::new));
+        let mut closest = TraceError::at(1, Problem::NoHeader);
         while let Some((number @ ..=HEADER_WITHIN_LINES, line)) = lines.next_line()? {
             for index in 0..candidates.len() {
                 let cells = &mut candidates[index];
-                if cells.split(line).is_ok()
-                    && let Some(columns) =
-                        cells.as_header().map_err(|problem| TraceError::at(number, problem))?
+                if cells.split(line).is_err() {
+                    continue;
+                }
+                let mut absent =
+                    COLUMNS.into_iter().filter(|name| cells.named(name).next().is_none());
+                if let (Some(name), None) = (absent.next(), absent.next()) {
+                    closest = TraceError::at(number, Problem::MissingColumn(name));
+                }
+                if let Some(columns) =
+                    cells.as_header().map_err(|problem| TraceError::at(number, problem))?
                 {
                     let width = (0..cells.count)
                         .rfind(|&column| !cells.get(column).is_empty())
@@ -107,7 +116,7 @@ impl<R: Read> Rows<R> {
                 }
             }
         }
-        Err(TraceError::at(1, Problem::NoHeader))
+        Err(closest)
     }
 
     pub(super) fn next_row(&mut self) -> Result<Option<(u64, Row)>, TraceError> {
@@ -147,11 +156,21 @@ impl<R: Read> Rows<R> {
     }
 }
 
-/// Digits, and the `.0` or `.00` that a column with empty cells gets from pandas or a spreadsheet.
-/// `4.000` and `4,096` mean different things in different countries, and `1.2E+10` has lost digits.
+/// Digits, or a form in which a spreadsheet or pandas writes them without losing any.
+///
+/// `4.000` and `4,096` mean different things in different countries, and `1.2E+10` is rounded.
 fn number(column: &'static str, text: &str) -> Result<u64, Problem> {
     let whole = [".0", ".00", ",0", ",00"].into_iter().find_map(|zeros| text.strip_suffix(zeros));
-    whole.unwrap_or(text).parse().map_err(|_| Problem::BadNumber { column, text: excerpt(text) })
+    let value = whole.unwrap_or(text).parse().ok().or_else(|| with_every_digit(text));
+    value.ok_or_else(|| Problem::BadNumber { column, text: excerpt(text) })
+}
+
+/// Reads `4.096E+03`, whose fraction reaches the units.
+fn with_every_digit(text: &str) -> Option<u64> {
+    let (mantissa, exponent) = text.split_once(['e', 'E'])?;
+    let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let (digits, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+    rest.bytes().all(|digit| digit == b'0').then(|| [whole, digits].concat().parse().ok())?
 }
 
 fn excerpt(text: &str) -> String {
