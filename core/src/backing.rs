@@ -54,6 +54,8 @@ pub struct Preferences {
     pub least_alignment: u64,
     /// An initial size is taken as it is, with no headroom and no cap.
     pub exact_initial_size: bool,
+    /// The initial size of a workspace that names none and never learns: what is already there.
+    pub existing_size: u64,
     /// The debug mode of a workspace whose settings name none.
     pub debug: DebugMode,
     /// The workspace's first hook.

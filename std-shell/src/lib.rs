@@ -17,7 +17,7 @@
 //! ```
 //!
 //! The arenas and the pool come from `tenure-core`, which needs no operating system. The `cuda`
-//! feature adds the device pool, and `trace` the reader of recorded workloads.
+//! feature adds the device pool, `file` workspaces in mapped files, and `trace` the reader of recorded workloads.
 
 mod debug;
 #[cfg(feature = "file")]

@@ -266,6 +266,18 @@ fn s15_mapped() {
     });
 }
 
+#[cfg(feature = "file")]
+#[test]
+fn an_existing_file_gives_its_size_and_its_contents() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, [9; 5000]).unwrap();
+    // SAFETY: nothing else knows of the file.
+    let backing = unsafe { tenure::file::MappedFile::open(&file) }.unwrap();
+    let mut workspace = workspace::Workspace::with_backing(backing, fixed(0)).unwrap();
+    assert_counters!(workspace, front_bytes: 5000);
+    workspace.scope(|scope| assert_eq!(*scope.unfilled::<u8>(4992).unwrap(), [9; 4992]));
+}
+
 #[test]
 fn s16_byte_ring() {
     let mut workspace = made(ring(0.0).initial_size(80_000));

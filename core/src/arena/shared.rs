@@ -184,11 +184,8 @@ impl Count {
 
     #[inline(always)]
     fn swap(&self, from: usize, to: usize, ordering: Ordering) -> bool {
-        let swapped = self.used.compare_exchange(from, to, ordering, Ordering::Relaxed).is_ok();
-        if swapped {
-            self.guess.store(to, Ordering::Relaxed);
-        }
-        swapped
+        self.guess.store(to, Ordering::Relaxed);
+        self.used.compare_exchange(from, to, ordering, Ordering::Relaxed).is_ok()
     }
 }
 

@@ -20,7 +20,8 @@ pub use guards::{Loan, Ref, RefMut};
 pub use reentrant::Reentrant;
 pub use scope::Scope;
 
-use crate::backing::Backing;
+use crate::backing::{Backing, Preferences};
+use crate::policy::Learning;
 use crate::{Block, Config, Counters, Error, Event};
 use front::Front;
 use state::{Source, State};
@@ -56,9 +57,12 @@ impl<B: Backing + Default> Default for Workspace<B> {
 
 impl<B: Backing> Workspace<B> {
     /// A workspace over `backing`. An initial size is taken now, so that can fail too.
-    pub fn with_backing(backing: B, config: Config) -> Result<Self, Error> {
+    pub fn with_backing(backing: B, mut config: Config) -> Result<Self, Error> {
+        let Preferences { exact_initial_size: is_exact, existing_size, .. } = backing.preferences();
+        if config.initial_size == 0 && config.learning == Learning::Never {
+            config.initial_size = existing_size;
+        }
         config.check()?;
-        let is_exact = backing.preferences().exact_initial_size;
         let mut workspace = Self::unsized_over(backing, config);
         let state = workspace.state.get_mut();
         state.replace_front(&workspace.front, state.policy.initial_size(is_exact))?;

@@ -118,7 +118,7 @@ fn placements_name_every_request_and_live_ones_never_overlap() {
                     ends.insert(start, end);
                 }
                 Op::Free(index) if trace.requests()[index].bytes > 0 => {
-                    drop(ends.remove(&placed[index].1))
+                    assert!(ends.remove(&placed[index].1).is_some())
                 }
                 _ => {}
             }

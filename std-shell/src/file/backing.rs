@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use tenure_core::backing::{Backing, Geometry, Host, Paging};
+use tenure_core::backing::{Backing, Geometry, Host, Paging, Preferences};
 use tenure_core::{BackingError, MIB};
 
 use super::disk::DiskFile;
@@ -91,6 +91,14 @@ impl MappedFile {
 // by, and whoever opens a named one vouches for it.
 unsafe impl Backing for MappedFile {
     type Place = Host;
+
+    fn preferences(&self) -> Preferences {
+        let mut preferences = Preferences::default();
+        preferences.exact_initial_size = true;
+        // If the size cannot be read, the first request fails and says why.
+        preferences.existing_size = self.size().unwrap_or(0);
+        preferences
+    }
 
     fn reserve(&mut self, limit: Option<u64>) -> Result<Geometry, BackingError> {
         let is_large = limit.is_none_or(|limit| limit >= LEAST_LIMIT_FOR_LARGE_PAGES);

@@ -21,4 +21,4 @@ macro_rules! seeded {
     };
 }
 
-seeded!(arena, device, pool, trace, workspace);
+seeded!(arena, device, handles, pool, ring, trace, workspace, workspace_file);
