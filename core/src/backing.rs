@@ -31,7 +31,7 @@ pub enum Paging {
 pub struct Geometry {
     /// How memory gets behind the addresses.
     pub paging: Paging,
-    /// The reserved addresses, in whole pages. Unused with [`Paging::Segments`].
+    /// The reserved addresses, in whole pages and not from 0. Unused with [`Paging::Segments`].
     pub addresses: Range<u64>,
     /// The unit of memory: a power of two.
     pub page_size: u64,
@@ -74,7 +74,7 @@ pub(crate) fn is_host<Place: 'static>() -> bool {
 /// If `Place` is [`Host`]: addresses are those of pointers with exposed provenance. From when they
 /// are committed, aliased or taken as a segment until they are released or the backing is dropped,
 /// they are initialised and can be read and written, and nothing but the backing's owner uses them. Moving the backing
-/// does not change that.
+/// does not change that, and no method unwinds.
 pub unsafe trait Backing {
     /// [`Host`], or another type if the memory is somewhere else.
     type Place: 'static;

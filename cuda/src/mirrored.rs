@@ -20,19 +20,25 @@ pub struct Mirrored<'s, T, D: Device = Cuda> {
     hold: Hold<'s>,
     queue: &'s Queue<D>,
     len: usize,
-    uses: UnorderedUses,
+    /// The workspace's count, which is still there if this buffer is forgotten.
+    uses: &'s UnorderedUses,
     /// Equal to the device's values whenever it is there.
     host: Option<Vec<T>>,
 }
 
 impl<'s, T, D: Device> Mirrored<'s, T, D> {
-    pub(crate) fn new(hold: Hold<'s>, queue: &'s Queue<D>, len: usize) -> Self {
-        Self { hold, queue, len, uses: UnorderedUses::default(), host: None }
+    pub(crate) fn new(
+        hold: Hold<'s>,
+        queue: &'s Queue<D>,
+        uses: &'s UnorderedUses,
+        len: usize,
+    ) -> Self {
+        Self { hold, queue, len, uses, host: None }
     }
 
     pub(crate) fn span(&self) -> Span<'_, D> {
         let size = self.len as u64 * size_of::<T>() as u64;
-        Span { queue: self.queue, address: self.address(), size, uses: &self.uses }
+        Span { queue: self.queue, address: self.address(), size, uses: self.uses }
     }
 
     /// For whatever is about to write the device's values.

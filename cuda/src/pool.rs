@@ -69,15 +69,13 @@ impl<D: Device> DevicePool<D> {
     #[inline(always)]
     pub(crate) unsafe fn retire(pool: &mut ManuallyDrop<Self>, block: Option<Block>) {
         let mut locked = pool.0.locked.lock();
+        locked.buffers -= 1;
+        // SAFETY: the last buffer takes over the count that the first one made. It is dropped after
+        // the lock is released, also if the hook panics.
+        let _count = (locked.buffers == 0).then(|| unsafe { std::ptr::read(&**pool) });
+        let mut locked = locked;
         let freed = block.map(|block| locked.workspace.free(block));
         debug_assert!(!matches!(freed, Some(Err(_))), "a buffer's block comes from its own pool");
-        locked.buffers -= 1;
-        let was_last = locked.buffers == 0;
-        drop(locked);
-        if was_last {
-            // SAFETY: this gives up the count that the first buffer took.
-            unsafe { ManuallyDrop::drop(pool) };
-        }
     }
 
     /// Room for `len` values, aligned to 256 bytes. They hold whatever was there before.

@@ -26,8 +26,8 @@ impl UnorderedUses {
     /// Whether the bytes may go to a new owner. If an argument was forgotten, or could not be
     /// ordered, this waits for the whole device.
     #[inline]
-    pub(crate) fn settle<D: Device>(&mut self, queue: &Queue<D>) -> bool {
-        *self.0.get_mut() == 0 || queue.device.synchronize_all().is_ok()
+    pub(crate) fn settle<D: Device>(&self, queue: &Queue<D>) -> bool {
+        self.0.load(Ordering::Relaxed) == 0 || queue.device.synchronize_all().is_ok()
     }
 }
 

@@ -20,7 +20,7 @@ impl Unbacked {
     pub fn new() -> Self {
         let name = "unbacked (addresses only)".to_owned();
         let info = DeviceInfo { name, memory: 4096 * GIB, granularity: Some(2 * MIB) };
-        Self { info, next_address: Arc::default() }
+        Self { info, next_address: Arc::new(AtomicU64::new(GIB)) }
     }
 }
 

@@ -4,7 +4,7 @@ use tenure_core::workspace::{Scope, Workspace};
 use tenure_core::{Config, Counters, Error, Handle, Pod};
 
 use crate::mirrored::{Hold, Mirrored};
-use crate::span::{Queue, size_of_values};
+use crate::span::{Queue, UnorderedUses, size_of_values};
 use crate::{Cuda, Device, DeviceBacking, OnDevice};
 
 /// A workspace on a device, with one owner and typed buffers.
@@ -42,7 +42,8 @@ impl<D: Device> DeviceWorkspace<D> {
     /// Runs one cycle.
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut DeviceScope<'_, '_, D>) -> R) -> R {
         let queue = &self.queue;
-        self.workspace.scope(|scope| work(&mut DeviceScope { scope, queue }))
+        let uses = &UnorderedUses::default();
+        self.workspace.scope(|scope| work(&mut DeviceScope { scope, queue, uses }))
     }
 
     /// The workspace's own stream. Work on it needs no further ordering.
@@ -81,19 +82,27 @@ impl<D: Device> DeviceWorkspace<D> {
 pub struct DeviceScope<'a, 's, D: Device = Cuda> {
     scope: &'a mut Scope<'s, OnDevice>,
     queue: &'a Queue<D>,
+    uses: &'a UnorderedUses,
+}
+
+impl<D: Device> Drop for DeviceScope<'_, '_, D> {
+    fn drop(&mut self) {
+        // The bytes are about to be reused, even those of a buffer that was forgotten.
+        self.uses.settle(self.queue);
+    }
 }
 
 impl<'a, 's, D: Device> DeviceScope<'a, 's, D> {
     /// Runs `work` in a nested scope, and takes back what that gave out.
     pub fn scope<R>(&mut self, work: impl FnOnce(&mut DeviceScope<'_, '_, D>) -> R) -> R {
-        let queue = self.queue;
-        self.scope.scope(|scope| work(&mut DeviceScope { scope, queue }))
+        let (queue, uses) = (self.queue, self.uses);
+        self.scope.scope(|scope| work(&mut DeviceScope { scope, queue, uses }))
     }
 
     /// Room for `len` values, which hold whatever was there before.
     pub fn unfilled<T: Pod>(&self, len: usize) -> Result<Mirrored<'a, T, D>, Error> {
         let bytes = self.scope.scratch(size_of_values::<T>(len)?, align_of::<T>() as u64)?;
-        Ok(Mirrored::new(Hold::Scratch(bytes), self.queue, len))
+        Ok(Mirrored::new(Hold::Scratch(bytes), self.queue, self.uses, len))
     }
 
     /// `len` zeros.
@@ -114,7 +123,7 @@ impl<'a, 's, D: Device> DeviceScope<'a, 's, D> {
     pub fn get<T: Pod>(&self, handle: Handle<T>) -> Result<Mirrored<'a, T, D>, Error> {
         let loan = self.scope.lend(handle, true)?;
         let len = loan.size() as usize / size_of::<T>();
-        Ok(Mirrored::new(Hold::Loan(loan), self.queue, len))
+        Ok(Mirrored::new(Hold::Loan(loan), self.queue, self.uses, len))
     }
 
     /// The stream, for launches inside the scope.

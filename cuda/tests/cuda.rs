@@ -1,5 +1,6 @@
 //! The suite on a GPU, through the CUDA driver. Without a GPU these tests say that they were
 //! skipped, and one more runs them all again on a stand-in for the driver's library.
+#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
 #[macro_use]
 mod suite;
@@ -17,7 +18,6 @@ fn on_cuda(scenario: fn(&Cuda)) {
     match Cuda::open(0) {
         Ok(device) => scenario(&device),
         Err(error) if std::env::var_os(REQUIRE).is_some() => panic!("{error}"),
-        // Written directly, because the harness hides what a passing test prints.
         Err(_) => {
             let test = std::thread::current();
             writeln!(

@@ -3,8 +3,9 @@
 #[macro_use]
 mod suite;
 
-use tenure_core::{GIB, MIB};
-use tenure_cuda::{Device, DevicePool, Mapping, OpenError, Simulated};
+use tenure_core::workspace::Workspace;
+use tenure_core::{Config, GIB, MIB};
+use tenure_cuda::{Device, DevicePool, DeviceWorkspace, Mapping, OpenError, Simulated, Unbacked};
 
 fn assert_clean(device: &Simulated) {
     let usage = device.usage();
@@ -114,4 +115,59 @@ fn the_simulated_device_exposes_mistakes() {
         });
         assert_eq!(missing_wait, "none");
     }
+}
+
+#[test]
+fn a_hook_that_panics_in_a_free_leaks_nothing() {
+    let device = Simulated::new(GIB);
+    let pool = DevicePool::builder().build(device.clone()).unwrap();
+    let buffer = pool.zeroed::<u8>(100).unwrap();
+    pool.set_hook(|_| panic!("in the hook"));
+    drop(pool);
+    assert!(std::thread::spawn(|| drop(buffer)).join().is_err());
+    assert_clean(&device);
+}
+
+#[test]
+fn a_small_block_does_not_settle_in_a_large_ones_padding() {
+    let backing = DevicePool::builder().mapping(Mapping::Off).backing(Simulated::new(GIB)).unwrap();
+    let mut workspace = Workspace::with_backing(backing, Config::new()).unwrap();
+    let (large, _small) =
+        (workspace.allocate(100 * MIB, 4096).unwrap(), workspace.allocate(256, 1).unwrap());
+    assert_eq!(large.address() % 4096, 0);
+    workspace.free(large).unwrap();
+    workspace.trim().unwrap();
+    assert_eq!(workspace.counters().held_bytes, 2 * MIB);
+}
+
+#[test]
+fn a_forgotten_buffer_with_a_forgotten_argument_cannot_corrupt_the_next_cycle() {
+    let device = Simulated::new(GIB);
+    let (foreign, backing) =
+        (device.new_stream().unwrap(), DevicePool::builder().backing(device.clone()).unwrap());
+    let mut workspace = DeviceWorkspace::new(backing, Config::new().initial_size(1024)).unwrap();
+    workspace.scope(|scope| {
+        let mut buffer = std::mem::ManuallyDrop::new(scope.zeroed::<u8>(4).unwrap());
+        let argument = std::mem::ManuallyDrop::new(buffer.arg_mut(&foreign).unwrap());
+        // SAFETY: the buffer is lent to this stream.
+        unsafe { device.fill(&foreign, argument.address(), 9, 4) }.unwrap();
+    });
+    workspace.scope(|scope| {
+        let mut next_owner = scope.copied(&[1u8; 4]).unwrap();
+        device.synchronize(scope.stream()).and(device.synchronize(&foreign)).unwrap();
+        assert_eq!(next_owner.host().unwrap(), [1; 4]);
+    });
+}
+
+#[test]
+fn a_workspace_learns_on_the_unbacked_device() {
+    let mut workspace = DeviceWorkspace::new(
+        DevicePool::builder().backing(Unbacked::new()).unwrap(),
+        Config::new(),
+    )
+    .unwrap();
+    let spills = [0; 2].map(|_| {
+        workspace.scope(|scope| scope.unfilled::<u8>(1000).map(|_| scope.counters().spills))
+    });
+    assert_eq!(spills, [Ok(1), Ok(0)]);
 }

@@ -1,6 +1,7 @@
 //! AddressSanitizer sees mistakes inside an arena or a workspace.
 //!
 //! `.ci/sanitize` runs these. Without the sanitizer they say that they were skipped.
+#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
 use std::io::Write;
 use std::process::Command;

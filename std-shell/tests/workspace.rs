@@ -228,3 +228,72 @@ fn held_bytes_are_resident_and_trimmed_ones_are_not() {
     workspace.trim().unwrap();
     assert!(!is_resident(last));
 }
+
+#[test]
+fn a_front_that_was_given_up_comes_back_and_a_refusal_leaves_it() {
+    let mut workspace = limited(32 * MIB);
+    let mut front_after = |work: &dyn Fn(&mut Workspace)| {
+        work(&mut workspace);
+        workspace.counters().front_bytes
+    };
+    let usual = |workspace: &mut Workspace| {
+        workspace.scope(|scope| drop(scope.scratch(10 * MIB, 1).unwrap()))
+    };
+    assert_eq!(front_after(&usual), 13 * MIB);
+    assert_eq!(
+        front_after(&|workspace| assert!(workspace.allocate(32 * MIB + 1, 1).is_err())),
+        13 * MIB
+    );
+    let crowd = |workspace: &mut Workspace| {
+        workspace.allocate(24 * MIB, 1).and_then(|block| workspace.free(block)).unwrap()
+    };
+    assert_eq!(front_after(&crowd), 0);
+    assert_eq!(front_after(&usual), 13 * MIB);
+    let cut_short =
+        |scope: &mut Scope| drop((scope.alloc(1u8).unwrap(), scope.scratch(24 * MIB, 1).unwrap()));
+    assert_eq!(front_after(&|workspace| workspace.scope(cut_short)), 16);
+    assert_eq!(front_after(&usual), 13 * MIB);
+    assert_eq!(
+        front_after(&|workspace| drop((
+            workspace.keep::<u8>(1),
+            workspace.set_limit(Some(1)).unwrap_err()
+        ))),
+        13 * MIB
+    );
+}
+
+#[test]
+fn a_circular_workspace_with_no_room_for_its_ring_goes_on_from_the_pool() {
+    let config = Config::new().circular(true).headroom(0.0).limit(32 * MIB);
+    let mut workspace = Workspace::with_config(config).unwrap();
+    // Its one large cycle makes the ring larger than the limit.
+    workspace.scope(|scope| (0..40).for_each(|_| drop(scope.scratch(MIB, 1).unwrap())));
+    let batches = [0; 50].map(|_| workspace.scope(|scope| scope.handle::<u8>(4 << 20)).unwrap());
+    assert!(workspace.get(batches[0]).is_err() && workspace.get(batches[48]).is_ok());
+    assert_eq!(workspace.counters().front_bytes, 0);
+}
+
+#[test]
+fn a_hook_that_panics_is_removed_and_nothing_is_left_half_done() {
+    for fatal_event in 0..12 {
+        let mut workspace = Workspace::new();
+        let mut events = 0;
+        workspace.set_hook(move |_| {
+            events += 1;
+            assert!(events <= fatal_event);
+        });
+        let mut handles = Vec::new();
+        let work = |scope: &mut Scope| {
+            scope.free(scope.allocate(100, 1).unwrap()).unwrap();
+            scope.release(scope.keep::<u8>(100).unwrap()).unwrap();
+            (0..3).for_each(|_| handles.push(scope.handle::<u8>(100).unwrap()));
+            scope.set_enabled(false);
+        };
+        assert!(catch_unwind(AssertUnwindSafe(|| workspace.scope(work))).is_err());
+        assert!(handles.iter().all(|&handle| workspace.get(handle).is_err()));
+        assert_eq!((workspace.counters().live_bytes, workspace.counters().cycles), (0, 1));
+        workspace.scope(|scope| {
+            assert_eq!(scope.zeroed::<u8>(8).map(|_| scope.counters().uncounted_bytes), Ok(0))
+        });
+    }
+}

@@ -2,7 +2,7 @@
 
 use super::ring::{Place, Ring, Term};
 use super::sizing::{Size, Sizing, with_headroom};
-use super::{Config, DebugMode, Learning, Spill};
+use super::{Config, DebugMode, Spill};
 use crate::Counters;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,11 +50,15 @@ pub(crate) struct Resize {
 pub(crate) struct Policy {
     pub(crate) config: Config,
     size: Size,
+    /// The front that was given up for lack of memory, and is to be taken again.
+    lost: Option<Size>,
     sizing: Sizing,
     ring: Ring,
     pub(crate) tallies: Tallies,
     /// False while the user has turned the workspace off.
     pub(crate) is_enabled: bool,
+    /// Whether the end of a cycle may need more than counting, even if the front is large enough.
+    has_duties: bool,
     cycles: u64,
     this_cycle: u64,
     last_cycle: u64,
@@ -64,8 +68,10 @@ pub(crate) struct Policy {
 impl Policy {
     pub(crate) fn new(config: Config) -> Self {
         Self {
+            has_duties: config.is_circular || config.shrink_after.is_some(),
             config,
             size: Size::default(),
+            lost: None,
             sizing: Sizing::NEW,
             ring: Ring::default(),
             tallies: Tallies::default(),
@@ -94,9 +100,7 @@ impl Policy {
 
     /// Whether the front's size is the policy's own choice, which it may go back on.
     pub(crate) fn front_is_optional(&self) -> bool {
-        self.config.learning != Learning::Never
-            && self.config.spill != Spill::Fail
-            && !self.config.is_circular
+        self.config.initial_size == 0 && !self.config.is_circular
     }
 
     fn demand_of(&self, rounded: u64, align: u64) -> u64 {
@@ -119,7 +123,9 @@ impl Policy {
         } else if debug != DebugMode::Off {
             Route::Pool(is_circular.then_some(Term::Spilled(step)))
         } else if !is_circular || front == 0 {
-            spill(is_circular.then_some(Term::FirstLap))
+            // A ring that cannot be had will never wrap.
+            let term = if self.sizing.has_failed() { Term::Spilled(step) } else { Term::FirstLap };
+            spill(is_circular.then_some(term))
         } else if block > 0
             && (self.ring.is_trimmed()
                 || self.tallies.demand.saturating_add(self.demand_of(rounded, align)) > block)
@@ -179,8 +185,8 @@ impl Policy {
         self.last_cycle = core::mem::take(&mut self.this_cycle);
         self.max_cycle = self.max_cycle.max(self.last_cycle);
         self.sizing.need = self.sizing.need.max(self.last_cycle);
-        let is_due = self.sizing.is_due(&self.config, self.size.front, self.cycles);
-        if !is_due && !self.config.is_circular && self.config.shrink_after.is_none() {
+        let is_due = self.sizing.is_due(&self.config, self.size().front, self.cycles);
+        if !is_due && !self.has_duties {
             return None;
         }
         self.review(is_due)
@@ -194,7 +200,7 @@ impl Policy {
             is_due = if self.size.front == 0 {
                 is_due
             } else {
-                is_trim_over && self.sizing.need < self.sizing.unmet_need
+                is_trim_over && self.sizing.may_try(self.cycles)
             };
         }
         let shrinks = self
@@ -204,9 +210,10 @@ impl Policy {
         let sizes = if shrinks {
             let floor = self.initial_size(false).front;
             let sizes = self.sizes().map(|size| Size { front: size.front.max(floor), ..size });
-            Some(sizes).filter(|sizes| sizes[0].front < self.size.front)
+            Some(sizes).filter(|sizes| sizes[0].front < self.size().front)
         } else {
-            Some(self.sizes()).filter(|_| is_due)
+            let lost = self.lost.filter(|_| self.sizing.may_try(self.cycles));
+            is_due.then(|| self.sizes()).or(lost.map(|lost| [lost; 2]))
         };
         let is_debugging = self.config.debug != DebugMode::Off;
         let sizes = sizes.filter(|sizes| !is_debugging && sizes[0] != self.size);
@@ -231,21 +238,29 @@ impl Policy {
         is_unsized.then(|| self.sizing.learn(&self.config))
     }
 
+    /// The size that the front has, or had before it was lost.
+    #[inline(always)]
     pub(crate) fn size(&self) -> Size {
-        self.size
+        self.lost.unwrap_or(self.size)
     }
 
     pub(crate) fn front_replaced(&mut self, size: Size) {
-        self.size = size;
+        (self.size, self.lost) = (size, None);
         self.ring.restart();
     }
 
-    pub(crate) fn front_refused(&mut self) {
-        self.sizing.unmet_need = self.sizing.need;
+    /// The front that was wanted cannot be had now. `wanted` is the one to go back to.
+    pub(crate) fn front_refused(&mut self, wanted: Size) {
+        self.lost = Some(wanted).filter(|wanted| wanted.front > self.size.front);
+        self.has_duties = true;
+        self.sizing.back_off(self.cycles);
+        if self.size.front == 0 {
+            self.ring.end_first_lap();
+        }
     }
 
     pub(crate) fn limit_changed(&mut self) {
-        self.sizing.unmet_need = u64::MAX;
+        self.sizing.try_at_once();
     }
 
     pub(crate) fn report(&self, offset: u64, counters: &mut Counters) {

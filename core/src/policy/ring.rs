@@ -120,6 +120,11 @@ impl Ring {
         self.trimmed_in.take_if(|trimmed_in| step > *trimmed_in + STEPS_KEPT).is_some()
     }
 
+    /// Takes effect at the end of the next cycle, as a wrap does.
+    pub(super) fn end_first_lap(&mut self) {
+        self.has_wrapped = true;
+    }
+
     /// The ring is a new block, with nothing in it.
     pub(super) fn restart(&mut self) {
         (self.lap_start, self.offset) = (0, 0);

@@ -13,27 +13,47 @@ pub(crate) struct Size {
 pub(super) struct Sizing {
     /// The largest cycle since the last shrink.
     pub(super) need: u64,
-    /// The least need for which no front could be had. Trying again would cost calls every cycle.
-    pub(super) unmet_need: u64,
+    /// After a front could not be had or kept, the cycle at which to try again. The wait doubles
+    /// each time, because trying costs calls.
+    retry_at: u64,
+    wait: u64,
     calm_cycles: u64,
     calm_need: u64,
 }
 
 impl Sizing {
     pub(super) const NEW: Self =
-        Self { need: 0, unmet_need: u64::MAX, calm_cycles: 0, calm_need: 0 };
+        Self { need: 0, retry_at: 0, wait: 1, calm_cycles: 0, calm_need: 0 };
 
     /// Whether a front that is missing or too small should be chosen now.
     #[inline(always)]
     pub(super) fn is_due(&self, config: &Config, front: u64, cycles: u64) -> bool {
         self.need > front
-            && self.need < self.unmet_need
+            && self.may_try(cycles)
             && match config.learning {
                 _ if front > 0 => config.spill == Spill::Grow && front < config.max_size,
                 Learning::FirstCycle => true,
                 Learning::AfterCycles(count) => cycles >= count,
                 Learning::Manual | Learning::Never => false,
             }
+    }
+
+    #[inline(always)]
+    pub(super) fn may_try(&self, cycles: u64) -> bool {
+        cycles >= self.retry_at
+    }
+
+    pub(super) fn back_off(&mut self, cycles: u64) {
+        (self.retry_at, self.wait) =
+            (cycles.saturating_add(self.wait), self.wait.saturating_mul(2));
+    }
+
+    pub(super) fn try_at_once(&mut self) {
+        (self.retry_at, self.wait) = (0, 1);
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.wait > 1
     }
 
     /// Counts a cycle towards shrinking, and says whether the need has just been lowered.

@@ -44,6 +44,14 @@ impl Block {
     }
 }
 
+#[cfg(feature = "alloc")]
+impl Block {
+    /// Moves the start up inside a record that has room for it, so that the padding stays taken.
+    pub(crate) fn aligned(self, align: u64) -> Self {
+        Self { address: self.address.next_multiple_of(align), ..self }
+    }
+}
+
 /// A stretch that was just taken or freed, and the gap that it was cut from or merged into.
 #[cfg_attr(not(feature = "alloc"), expect(dead_code))]
 pub(crate) struct Cut {
@@ -272,9 +280,9 @@ impl<R: Records> Pool<R> {
         Some(Cut { stretch, gap: self.gaps.give_back(rest) })
     }
 
-    /// Bytes in the ranges that hold no block.
-    pub(crate) fn empty_range_bytes(&self) -> u64 {
-        let empty = self.gaps.at_least(0).filter(|&gap| self.gaps.is_whole_range(gap));
+    /// Bytes in the ranges that hold no block. No range is smaller than `least`.
+    pub(crate) fn empty_range_bytes(&self, least: u64) -> u64 {
+        let empty = self.gaps.at_least(least).filter(|&gap| self.gaps.is_whole_range(gap));
         empty.map(|gap| self.gaps.at(gap).size).sum()
     }
 
@@ -282,9 +290,11 @@ impl<R: Records> Pool<R> {
     /// there is none.
     pub(crate) fn remove_empty_range<E>(
         &mut self,
+        least: u64,
         release: impl FnOnce(Range<u64>) -> Result<(), E>,
     ) -> Result<bool, E> {
-        let Some(index) = self.gaps.at_least(0).find(|&gap| self.gaps.is_whole_range(gap)) else {
+        let Some(index) = self.gaps.at_least(least).find(|&gap| self.gaps.is_whole_range(gap))
+        else {
             return Ok(false);
         };
         let gap = *self.gaps.at(index);

@@ -124,11 +124,12 @@ impl<B: Backing> Store<B> {
         let is_sound = page_size.is_power_of_two()
             && grain.is_power_of_two()
             && grain <= page_size
+            && (start > 0 || geometry.paging == Paging::Segments)
             && (start | end).is_multiple_of(page_size)
             && end.checked_sub(start).is_some_and(|len| len / page_size < Pages::MOST);
         if !is_sound {
             return Err(Error::BadConfig(
-                "the backing's geometry is not in whole power-of-two pages",
+                "the backing's geometry is not in whole power-of-two pages above address 0",
             ));
         }
         let paged = geometry.paging != Paging::Segments;
@@ -196,10 +197,14 @@ impl<B: Backing> Store<B> {
         soft.min(self.limit.unwrap_or(u64::MAX))
     }
 
+    fn page_size(&self) -> u64 {
+        self.geometry.as_ref().map_or(1, |geometry| geometry.page_size)
+    }
+
     fn idle_bytes(&self) -> u64 {
         match &self.pages {
             Some(pages) => pages.bytes(pages.held() - pages.occupied()),
-            None => self.pool.empty_range_bytes(),
+            None => self.pool.empty_range_bytes(self.page_size()),
         }
     }
 

@@ -20,16 +20,18 @@ impl<B: Backing> Store<B> {
         let segment = padded.next_multiple_of(page);
         let is_small = padded <= page / 2;
         let largest = if is_small { page } else { segment.saturating_add(segment / 2) };
-        let choose = |cut: &Cut, is_whole_segment: bool| {
-            let suits = cut.gap.end - cut.gap.start <= largest && (is_small || is_whole_segment);
-            suits.then_some(if is_small { cut.stretch.end } else { cut.gap.end })
+        let choose = |cut: &Cut, is_whole_segment: bool| match cut.gap.end - cut.gap.start {
+            room if is_small => (room <= largest).then_some(cut.stretch.end),
+            room => (is_whole_segment && (padded..=largest).contains(&room)).then_some(cut.gap.end),
         };
-        let mut placed = self.pool.place_where(size, align, choose);
+        // A large block takes its padding too, or a small one could settle there.
+        let pool_align = if is_small { align } else { 1 };
+        let mut placed = self.pool.place_where(size, pool_align, choose);
         if matches!(placed, Err(Shortage::Space)) {
             self.add_segment(segment, size)?;
-            placed = self.pool.place_where(size, align, choose);
+            placed = self.pool.place_where(size, pool_align, choose);
         }
-        placed.map(|(block, _)| block).map_err(|cause| self.shortage(cause, size))
+        placed.map(|(block, _)| block.aligned(align)).map_err(|cause| self.shortage(cause, size))
     }
 
     fn add_segment(&mut self, size: u64, requested: u64) -> Result<(), Error> {
@@ -55,9 +57,10 @@ impl<B: Backing> Store<B> {
 
     pub(super) fn release_segments(&mut self, target: u64) -> Result<(), BackingError> {
         if self.backing.held() > target && self.idle_bytes() > 0 {
+            let page = self.page_size();
             self.backing.drain()?;
             while self.backing.held() > target
-                && self.pool.remove_empty_range(|segment| self.backing.release(segment))?
+                && self.pool.remove_empty_range(page, |segment| self.backing.release(segment))?
             {
             }
         }

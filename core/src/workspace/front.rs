@@ -41,6 +41,12 @@ impl Front {
         self.quick_limit.set(if watched { 0 } else { self.limit() });
     }
 
+    /// Also true while there is no front.
+    #[inline(always)]
+    pub(super) fn is_watched(&self) -> bool {
+        self.quick_limit.get() == 0
+    }
+
     #[inline(always)]
     pub(super) fn start(&self) -> u64 {
         self.start.get()

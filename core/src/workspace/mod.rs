@@ -127,8 +127,9 @@ impl<B: Backing> Workspace<B> {
     pub fn set_limit(&mut self, limit: Option<u64>) -> Result<(), Error> {
         let state = self.state.get_mut();
         let mut result = state.store.set_limit(limit);
-        if matches!(result, Err(Error::LimitTooLow { .. })) && state.give_up_front(&self.front) {
-            result = state.store.set_limit(limit);
+        if let Err(Error::LimitTooLow { .. }) = result {
+            result =
+                state.without_front(&self.front, |store| store.set_limit(limit)).unwrap_or(result);
         }
         state.policy.limit_changed();
         state.tell(None);
@@ -136,7 +137,7 @@ impl<B: Backing> Workspace<B> {
     }
 
     /// Calls `hook` after every event from now on, and returns any earlier hook. Requests are
-    /// slower while there is one.
+    /// slower while there is one. A hook that panics is removed.
     pub fn set_hook(
         &mut self,
         hook: impl FnMut(Event) + Send + 'static,

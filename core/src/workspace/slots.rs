@@ -35,8 +35,8 @@ pub(super) struct Slots {
     vacant: Vec<u32>,
     /// Handles in the ring with their positions, oldest first.
     pub(super) in_ring: VecDeque<(u128, u32)>,
-    /// Handles outside the ring with their terms.
-    pub(super) on_terms: Vec<(Term, u32)>,
+    /// Handles outside the ring with their terms, which end in order: by steps, and at a wrap.
+    pub(super) on_terms: [VecDeque<(Term, u32)>; 2],
     /// Loans that have not ended, forgotten ones included.
     loans: usize,
 }
@@ -48,7 +48,7 @@ impl Slots {
         slots: Vec::new(),
         vacant: Vec::new(),
         in_ring: VecDeque::new(),
-        on_terms: Vec::new(),
+        on_terms: [VecDeque::new(), VecDeque::new()],
         loans: 0,
     };
 
@@ -69,7 +69,7 @@ impl Slots {
         })?;
         self.vacant.try_reserve(self.slots.len() + 1 - self.vacant.len())?;
         self.in_ring.try_reserve(1)?;
-        self.on_terms.try_reserve(1)
+        self.on_terms.iter_mut().try_for_each(|queue| queue.try_reserve(1))
     }
 
     pub(super) fn add(&mut self, grant: Grant, is_kept: bool) -> Key {

@@ -1,4 +1,5 @@
 //! `tenure replay` and `tenure doctor`, run as a user runs them.
+#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
 use std::collections::BTreeMap;
 use std::fs;

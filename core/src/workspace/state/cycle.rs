@@ -3,7 +3,7 @@
 use super::{Mark, Source, State};
 use crate::backing::Backing;
 use crate::policy::{Resize, Size};
-use crate::store::mark_dead;
+use crate::store::{Store, mark_dead};
 use crate::workspace::front::Front;
 use crate::{Error, Event};
 
@@ -17,7 +17,7 @@ impl<B: Backing> State<B> {
         self.slots.generation += 1;
     }
 
-    /// Takes back what the scopes from the mark's depth on gave out.
+    /// Takes back the bytes of the front that the scopes from the mark on gave out.
     #[inline(always)]
     pub(super) fn rewind(&mut self, front: &Front, mark: Mark) {
         self.note_peak(front);
@@ -25,34 +25,17 @@ impl<B: Backing> State<B> {
         self.policy.tallies = mark.tallies;
         mark_dead::<B::Place>(front.start() + mark.offset, front.offset() - mark.offset);
         front.rewind(mark.offset);
-        if self.ledger.newest_from(mark.depth).is_some() {
-            self.settle_from(front, mark.depth);
-        }
     }
 
-    /// The handles' bytes can already be given out again, so all of them must end even if the hook
-    /// panics on the way.
-    #[inline(never)]
-    fn settle_from(&mut self, front: &Front, depth: usize) {
-        struct Rest<'a, B: Backing>(&'a mut State<B>, &'a Front, usize);
-
-        impl<B: Backing> Rest<'_, B> {
-            fn settle(&mut self) {
-                while let Some(ticket) = self.0.ledger.newest_from(self.2) {
-                    self.0.settle_ticket(self.1, ticket);
-                }
+    /// Takes back the rest. The handles' bytes can already be given out again, so all of them must
+    /// end even if the hook panics on the way.
+    pub(super) fn settle_from(&mut self, front: &Front, depth: usize) {
+        let settle = |state: &mut Self| {
+            while let Some(ticket) = state.ledger.newest_from(depth) {
+                state.settle_ticket(front, ticket);
             }
-        }
-
-        impl<B: Backing> Drop for Rest<'_, B> {
-            fn drop(&mut self) {
-                let hook = self.0.hook.take();
-                self.settle();
-                self.0.hook = hook;
-            }
-        }
-
-        Rest(self, front, depth).settle();
+        };
+        self.or_on_panic(settle, settle);
     }
 
     #[inline(always)]
@@ -61,7 +44,8 @@ impl<B: Backing> State<B> {
         self.slots.end_all_loans();
         self.rewind(front, Mark::default());
         let resize = self.policy.end_cycle();
-        if resize.is_some() || !self.policy.bumps() || self.hook.is_some() {
+        // Whatever makes requests take the slow path also needs work here.
+        if resize.is_some() || front.is_watched() || !self.ledger.is_empty() {
             self.between_cycles(front, resize);
         }
     }
@@ -69,6 +53,7 @@ impl<B: Backing> State<B> {
     #[inline(never)]
     fn between_cycles(&mut self, front: &Front, resize: Option<Resize>) {
         self.set_enabled(front, true);
+        self.settle_from(front, 0);
         self.end_terms(front);
         if let Some(Resize { sizes, gives_back_idle }) = resize {
             // The front is only for speed. If it cannot be had, the pool goes on serving.
@@ -76,8 +61,7 @@ impl<B: Backing> State<B> {
             if sizes.is_some_and(|sizes| {
                 !sizes.into_iter().any(|size| self.replace_front(front, size).is_ok())
             }) {
-                self.policy.front_refused();
-                let _ = self.replace_front(front, old);
+                self.restore_front(front, old);
             }
             if gives_back_idle {
                 // What will not go stays idle and counted.
@@ -87,7 +71,12 @@ impl<B: Backing> State<B> {
         self.tell(Some(Event::CycleEnded));
     }
 
-    /// Only between cycles. After a failure there is no front.
+    fn restore_front(&mut self, front: &Front, size: Size) {
+        let _ = self.replace_front(front, size);
+        self.policy.front_refused(size);
+    }
+
+    /// Only while nothing is in the front. After a failure there is no front.
     pub(in crate::workspace) fn replace_front(
         &mut self,
         front: &Front,
@@ -114,19 +103,26 @@ impl<B: Backing> State<B> {
         self.choose_path(front);
     }
 
-    /// The unused part of a learned front is only a cache, so it goes before a request is refused.
-    pub(in crate::workspace) fn give_up_front(&mut self, front: &Front) -> bool {
-        let is_optional = self.policy.front_is_optional();
-        let Some(mut block) = self.front_block.take_if(|_| is_optional) else { return false };
-        let offset = front.offset();
-        let gained = offset == 0 || self.store.truncate(&mut block, offset);
-        let size = Size { front: if gained { offset } else { block.size() }, ..self.policy.size() };
-        match offset {
-            0 => self.store.free(block),
-            _ => self.front_block = Some(block),
+    /// The unused part of a learned front is only a cache, so it goes before anything is refused.
+    /// Returns what `retry` gives without it, or `None` if there is nothing to give up.
+    pub(in crate::workspace) fn without_front<T>(
+        &mut self,
+        front: &Front,
+        retry: impl FnOnce(&mut Store<B>) -> Result<T, Error>,
+    ) -> Option<Result<T, Error>> {
+        let (offset, wanted) = (front.offset(), self.policy.size());
+        let block = self.front_block.as_mut().filter(|_| self.policy.front_is_optional())?;
+        if offset == 0 {
+            self.store.free(self.front_block.take()?);
+        } else if !self.store.truncate(block, offset) {
+            return None;
         }
-        self.adopt_front(front, size, offset);
-        self.policy.front_refused();
-        gained
+        self.adopt_front(front, Size { front: offset, ..wanted }, offset);
+        self.policy.front_refused(wanted);
+        let result = retry(&mut self.store);
+        if result.is_err() && offset == 0 && self.replace_front(front, wanted).is_err() {
+            self.policy.front_refused(wanted);
+        }
+        Some(result)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::State;
 use crate::backing::Backing;
-use crate::policy::Route;
+use crate::policy::{Route, Term};
 use crate::workspace::front::Front;
 use crate::workspace::grant::{Grant, Origin};
 use crate::workspace::ledger::Entry;
@@ -32,10 +32,18 @@ impl<B: Backing> State<B> {
         match route {
             _ if is_kept => {}
             Some(Route::Ring(place)) => self.slots.in_ring.push_back((place.position, key.slot)),
-            Some(Route::Pool(Some(term))) => self.slots.on_terms.push((term, key.slot)),
+            Some(Route::Pool(Some(term))) => {
+                self.slots.on_terms[usize::from(term == Term::FirstLap)]
+                    .push_back((term, key.slot));
+            }
             _ => drop(self.ledger.add(Entry::Handle(key.slot), self.depth)),
         }
-        self.tell(Some(Event::Allocated { address, size }));
+        let forget = |state: &mut Self| {
+            if is_kept {
+                state.retire(front, key.slot);
+            }
+        };
+        self.or_on_panic(|state| state.tell(Some(Event::Allocated { address, size })), forget);
         Ok((key, address))
     }
 
@@ -81,9 +89,10 @@ impl<B: Backing> State<B> {
     }
 
     pub(super) fn end_terms(&mut self, front: &Front) {
-        for index in (0..self.slots.on_terms.len()).rev() {
-            if self.policy.is_over(self.slots.on_terms[index].0) {
-                let (_, slot) = self.slots.on_terms.swap_remove(index);
+        for queue in 0..self.slots.on_terms.len() {
+            while let Some((_, slot)) =
+                self.slots.on_terms[queue].pop_front_if(|(term, _)| self.policy.is_over(*term))
+            {
                 self.retire(front, slot);
             }
         }

@@ -140,9 +140,39 @@ impl<B: Backing> State<B> {
     fn call_hook(&mut self, event: Option<Event>) {
         let bytes = self.store.backing.held();
         let changed = core::mem::replace(&mut self.held_as_last_told, bytes) != bytes;
-        if let Some(hook) = &mut self.hook {
-            changed.then_some(Event::Held { bytes }).into_iter().chain(event).for_each(hook);
+        // A hook that panics is not put back, or unwinding would call it again and abort.
+        if let Some(mut hook) = self.hook.take() {
+            changed.then_some(Event::Held { bytes }).into_iter().chain(event).for_each(&mut hook);
+            self.hook = Some(hook);
         }
+    }
+
+    /// Runs `work`, and then `clean_up` if the hook panicked in it.
+    fn or_on_panic(&mut self, work: impl FnOnce(&mut Self), clean_up: impl FnOnce(&mut Self)) {
+        struct Guard<'a, S, F: FnOnce(&mut S)>(&'a mut S, Option<F>);
+
+        impl<S, F: FnOnce(&mut S)> Drop for Guard<'_, S, F> {
+            fn drop(&mut self) {
+                if let Some(clean_up) = self.1.take() {
+                    clean_up(self.0);
+                }
+            }
+        }
+
+        let mut guard = Guard(self, Some(clean_up));
+        work(guard.0);
+        guard.1 = None;
+    }
+
+    /// Tells the hook of a new block, which is freed if the caller will never get it.
+    #[inline(never)]
+    fn announce(&mut self, block: Block) -> Block {
+        let event = Event::Allocated { address: block.address(), size: block.size() };
+        let mut block = Some(block);
+        let free =
+            |state: &mut Self| block.take().into_iter().for_each(|block| state.store.free(block));
+        self.or_on_panic(|state| state.tell(Some(event)), free);
+        block.expect("only a panic takes it")
     }
 }
 
@@ -165,7 +195,10 @@ impl<B: Backing> Source for State<B> {
         // Whoever has the address may write anything there.
         front.is_tainted.set(true);
         let block = self.pool_block(front, size, align)?;
-        self.tell(Some(Event::Allocated { address: block.address(), size }));
+        if self.hook.is_some() {
+            core::hint::cold_path();
+            return Ok(self.announce(block));
+        }
         Ok(block)
     }
 
@@ -214,6 +247,7 @@ impl<B: Backing> Source for State<B> {
     fn close(&mut self, front: &Front, mark: Mark) {
         self.depth = mark.depth - 1;
         self.rewind(front, mark);
+        self.settle_from(front, mark.depth);
     }
 
     fn set_enabled(&mut self, front: &Front, on: bool) {

@@ -31,11 +31,16 @@ impl<B: Backing> State<B> {
     #[inline(never)]
     fn pool_block_slowly(&mut self, front: &Front, size: u64, align: u64) -> Result<Block, Error> {
         let mut result = self.store.allocate(size, align);
-        if let Err(Error::OutOfMemory(shortage)) = &result
-            && size <= (shortage.held - self.live(front)).saturating_add(shortage.largest_free)
-            && self.give_up_front(front)
-        {
-            result = self.store.allocate(size, align);
+        if let Err(Error::OutOfMemory(shortage)) = &result {
+            let room = match shortage.cause {
+                Shortage::Limit(limit) => limit,
+                _ => shortage.held.saturating_add(shortage.largest_free),
+            };
+            if size <= room.saturating_sub(self.live(front)) {
+                result = self
+                    .without_front(front, |store| store.allocate(size, align))
+                    .unwrap_or(result);
+            }
         }
         result.map_err(|error| self.refuse(front, size, error))
     }
