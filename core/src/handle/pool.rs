@@ -125,11 +125,13 @@ impl<M: Memory, const RECORDS: usize> HandlePool<M, RECORDS> {
 
     #[inline(always)]
     fn locate<T>(&self, handle: Handle<T>) -> Result<NonNull<[T]>, Error> {
-        let place = self.places.get(handle.slot as usize).filter(|_| handle.owner == self.identity);
-        let Some(&Place { generation: current, offset, len }) = place else {
+        if handle.owner != self.identity {
             core::hint::cold_path();
             return Err(Error::ForeignHandle);
-        };
+        }
+        // SAFETY: only `issue` makes handles with our identity, and only for slots that exist.
+        let Place { generation: current, offset, len } =
+            *unsafe { self.places.get_unchecked(handle.slot as usize) };
         if handle.generation != current {
             let stale = Refusal::Stale { handle: handle.generation, current };
             return Err(Issuer::POOL.error(self.name, stale));
