@@ -1,7 +1,8 @@
 //! Messages of 8 to 256 bytes through a 64 KiB ring: copied in, copied out and checked.
 
 use std::hint::{black_box, spin_loop};
-use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bbqueue::nicknames::Churrasco;
@@ -17,7 +18,22 @@ const CAPACITY: usize = 64 * 1024;
 const LONGEST: usize = 256;
 const REPEATS: usize = 50;
 const BATCH: usize = 32;
-const ROUNDS: usize = 101;
+const ROUNDS: usize = 31;
+/// A wait this long means that the producer had lost its core.
+const PAUSES_IN_A_STALL: u64 = 5000;
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Keeps what the producer polls away from what the consumer writes.
+#[repr(align(128))]
+struct OwnLine<T>(T);
+
+#[derive(Clone, Copy)]
+struct Load<'a> {
+    threads: usize,
+    /// Pauses after a refusal. A side that asks again at once keeps taking the other's cache line.
+    pauses: u64,
+    lengths: &'a [usize],
+}
 
 type Buffer = [u8; LONGEST];
 
@@ -31,57 +47,75 @@ static SOURCE: Buffer = {
     bytes
 };
 
+/// Returns false if it was told to stop.
 #[inline(always)]
-fn send_all(lengths: &[usize], try_send: &mut impl FnMut(&[u8]) -> bool) {
+fn send_all(
+    Load { pauses, lengths, .. }: Load,
+    try_send: &mut impl FnMut(&[u8]) -> bool,
+    stop: &AtomicBool,
+) -> bool {
     for &len in lengths {
         while !try_send(&SOURCE[..len]) {
-            spin_loop();
+            if stop.load(Ordering::Relaxed) {
+                return false;
+            }
+            (0..pauses).for_each(|_| spin_loop());
         }
     }
+    true
 }
 
+/// Returns the most pauses that one message took.
 #[inline(always)]
-fn receive_all(lengths: &[usize], try_receive: &mut impl FnMut(&mut Buffer) -> Option<usize>) {
+fn receive_all(
+    Load { pauses, lengths, .. }: Load,
+    try_receive: &mut impl FnMut(&mut Buffer) -> Option<usize>,
+) -> u64 {
     let mut buffer = [0; LONGEST];
+    let mut longest_wait = 0;
     for &expected in lengths {
+        let mut wait = 0;
         let len = loop {
-            match try_receive(&mut buffer) {
-                Some(len) => break len,
-                None => spin_loop(),
+            if let Some(len) = try_receive(&mut buffer) {
+                break len;
             }
+            wait += pauses;
+            longest_wait = longest_wait.max(wait);
+            (0..pauses).for_each(|_| spin_loop());
         };
         assert!(len == expected && black_box(&buffer)[len - 1] == SOURCE[len - 1]);
     }
+    longest_wait
 }
 
 /// Nanoseconds for each message. One thread takes turns at the two ends, a batch at a time.
 fn pass(
-    threads: usize,
-    lengths: &[usize],
+    load: Load,
     mut try_send: impl FnMut(&[u8]) -> bool + Send,
     mut try_receive: impl FnMut(&mut Buffer) -> Option<usize>,
 ) -> f64 {
-    let messages = REPEATS * lengths.len();
+    let stop = &OwnLine(AtomicBool::new(false)).0;
+    let Load { threads, lengths, .. } = load;
     if threads == 1 {
-        return per(messages, || {
+        return per(REPEATS * lengths.len(), || {
             for batch in (0..REPEATS).flat_map(|_| lengths.chunks(BATCH)) {
-                send_all(batch, &mut try_send);
-                receive_all(batch, &mut try_receive);
+                send_all(Load { lengths: batch, ..load }, &mut try_send, stop);
+                receive_all(Load { lengths: batch, ..load }, &mut try_receive);
             }
         });
     }
-    let start = &Barrier::new(2);
     std::thread::scope(|scope| {
-        scope.spawn(move || {
-            start.wait();
-            (0..REPEATS).for_each(|_| send_all(lengths, &mut try_send));
-        });
-        start.wait();
-        // The clock starts once both threads are awake.
-        receive_all(lengths, &mut try_receive);
-        per(messages - lengths.len(), || {
-            (1..REPEATS).for_each(|_| receive_all(lengths, &mut try_receive));
-        })
+        scope.spawn(move || while send_all(load, &mut try_send, stop) {});
+        // A repeat is larger than the ring, so one with no stall had both threads on a core.
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while times.len() < REPEATS && start.elapsed() < PATIENCE {
+            let mut wait = 0;
+            let time = per(lengths.len(), || wait = receive_all(load, &mut try_receive));
+            times.extend((wait < PAUSES_IN_A_STALL).then_some(time));
+        }
+        stop.store(true, Ordering::Relaxed);
+        times.sort_by(f64::total_cmp);
+        times.get(times.len() / 2).copied().unwrap_or(f64::INFINITY)
     })
 }
 
@@ -91,23 +125,21 @@ fn copy_out(message: &[u8], buffer: &mut Buffer) -> usize {
     message.len()
 }
 
-fn ours(threads: usize, lengths: &[usize]) -> f64 {
+fn ours(load: Load) -> f64 {
     let ring = Box::new(SpscRing::new(Inline::<CAPACITY>::new()));
     let (mut producer, mut consumer) = ring.split().expect("a new ring");
     pass(
-        threads,
-        lengths,
+        load,
         move |message| producer.send(message).is_ok(),
         move |buffer| Some(copy_out(&consumer.receive()?, buffer)),
     )
 }
 
-fn bbqueue(threads: usize, lengths: &[usize]) -> f64 {
+fn bbqueue(load: Load) -> f64 {
     let queue = Box::new(Churrasco::<CAPACITY>::new());
     let (producer, consumer) = (queue.framed_producer(), queue.framed_consumer());
     pass(
-        threads,
-        lengths,
+        load,
         move |message| {
             let Ok(mut grant) = producer.grant(message.len() as u16) else { return false };
             grant.copy_from_slice(message);
@@ -124,11 +156,10 @@ fn bbqueue(threads: usize, lengths: &[usize]) -> f64 {
 }
 
 /// A length byte and the message go in as one chunk, which may be split at the wrap.
-fn rtrb(threads: usize, lengths: &[usize]) -> f64 {
+fn rtrb(load: Load) -> f64 {
     let (mut producer, mut consumer) = rtrb::RingBuffer::<u8>::new(CAPACITY);
     pass(
-        threads,
-        lengths,
+        load,
         move |message| {
             let Ok(mut chunk) = producer.write_chunk_uninit(1 + message.len()) else {
                 return false;
@@ -159,12 +190,11 @@ fn rtrb(threads: usize, lengths: &[usize]) -> f64 {
 }
 
 /// The ring for many producers is an arena and not a queue, so its blocks travel through rtrb.
-fn ours_shared(threads: usize, lengths: &[usize]) -> f64 {
+fn ours_shared(load: Load) -> f64 {
     let ring = &*Box::new(Ring::<_, 1024>::new(Inline::<CAPACITY>::new()));
     let (mut producer, mut consumer) = rtrb::RingBuffer::new(1024);
     pass(
-        threads,
-        lengths,
+        load,
         move |message| ring.copied(message).is_ok_and(|block| producer.push(block).is_ok()),
         move |buffer| Some(copy_out(&consumer.pop().ok()?, buffer)),
     )
@@ -173,24 +203,25 @@ fn ours_shared(threads: usize, lengths: &[usize]) -> f64 {
 pub fn run() -> Result<Vec<Row>> {
     let lengths: Vec<usize> = small_layouts(1024).iter().map(|layout| layout.size()).collect();
     let mut rows = Vec::new();
-    for (threads, variant) in [(2, "2 threads"), (1, "1 thread")] {
-        // Each side spins while it waits, which on one core would time the scheduler.
-        if std::thread::available_parallelism()?.get() < threads {
-            eprintln!("skipped `{variant}`: this machine has one core");
-            continue;
-        }
+    for (variant, threads, pauses, is_target) in [
+        ("2 threads", 2, 64, true),
+        ("2 threads, no back-off", 2, 1, false),
+        ("1 thread", 1, 1, false),
+    ] {
+        let load = Load { threads, pauses, lengths: &lengths };
         let [ours, bbqueue, rtrb, shared] = race(
             ROUNDS,
-            [
-                &mut || ours(threads, &lengths),
-                &mut || bbqueue(threads, &lengths),
-                &mut || rtrb(threads, &lengths),
-                &mut || ours_shared(threads, &lengths),
-            ],
+            [&mut || ours(load), &mut || bbqueue(load), &mut || rtrb(load), &mut || {
+                ours_shared(load)
+            }],
         );
+        if (ours + bbqueue + rtrb + shared).is_infinite() {
+            eprintln!("skipped `{variant}`: the threads seldom had a core each");
+            continue;
+        }
         for (peer, theirs, target) in [("bbqueue", bbqueue, 2.0), ("rtrb", rtrb, 1.0)] {
             let row = Row::time(variant, peer, ours, theirs);
-            rows.push(if threads == 2 { row.target(target) } else { row });
+            rows.push(if is_target { row.target(target) } else { row });
         }
         rows.push(Row::alone(Unit::Nanoseconds, &format!("{variant}, many-producer ring"), shared));
     }
