@@ -71,6 +71,26 @@ impl<'r, T: Pod> Producer<'r, T> {
         Some(Header { start: values.start as u32, end: values.end as u32 })
     }
 
+    /// Free bytes are still in the consumer's cache. Asking for them early hides the transfer.
+    #[inline(always)]
+    fn fetch_ahead(&self) {
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        if self.limit - self.offset > 1024 + 3 * 64 {
+            let ahead = self.end.bytes.addr().get() + self.offset as usize + 1024;
+            // SAFETY: a prefetch changes no memory and faults at no address. The intrinsic would
+            // fetch for reading, unless the whole program were built for a newer processor.
+            unsafe {
+                core::arch::asm!(
+                    "prefetchw [{0}]",
+                    "prefetchw [{0} + 64]",
+                    "prefetchw [{0} + 128]",
+                    in(reg) ahead,
+                    options(nomem, nostack, preserves_flags),
+                );
+            }
+        }
+    }
+
     /// Catches up with the consumer. Returns the place and whether it wraps, or the free bytes.
     #[inline]
     fn look_again(&mut self, layout: Layout) -> Result<(Header, bool), u32> {
@@ -122,6 +142,7 @@ impl<T: Pod> Grant<'_, '_, T> {
         // SAFETY: the grant covers the bytes from `offset` on, and left room there for a header.
         unsafe { producer.end.header(producer.offset).write_unaligned(header) };
         producer.offset = header.end;
+        producer.fetch_ahead();
         positions.written.0.store(producer.lap | header.end, Ordering::Release);
     }
 }
