@@ -75,7 +75,8 @@ impl PrefetchRing {
         timeout: Duration,
     ) -> Result<Batch<T>, PrefetchError> {
         let Batch { mut block, ring } = self.wait_for_room::<T>(len, timeout)?;
-        block.fill_with(MaybeUninit::zeroed);
+        // SAFETY: the write covers exactly the block's `len` values.
+        unsafe { block.as_mut_ptr().write_bytes(0, len) };
         // SAFETY: all-zero bytes are a valid `T`.
         Ok(Batch { block: unsafe { block.assume_init() }, ring })
     }

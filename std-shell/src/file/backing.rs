@@ -36,6 +36,7 @@ const LEAST_LIMIT_FOR_LARGE_PAGES: u64 = 32 * MIB;
 pub struct MappedFile {
     mapping: Arc<Mapping>,
     page_size: Option<u64>,
+    left_out: Range<u64>,
 }
 
 impl MappedFile {
@@ -62,7 +63,12 @@ impl MappedFile {
     }
 
     pub(super) fn over(mapping: Arc<Mapping>) -> Self {
-        Self { mapping, page_size: None }
+        Self { mapping, page_size: None, left_out: 0..0 }
+    }
+
+    /// Commits will not secure this range. The caller does, before any of it is used.
+    pub(super) fn leaving_out(self, left_out: Range<u64>) -> Self {
+        Self { left_out, ..self }
     }
 
     /// The file's length in bytes.
@@ -108,8 +114,9 @@ unsafe impl Backing for MappedFile {
     }
 
     fn commit(&mut self, pages: Range<u64>) -> Result<(), BackingError> {
-        let range = self.offsets(pages, "commit")?;
-        self.mapping.file.secure(range).map_err(|error| backing_error("growing the file", &error))
+        let Range { start, end } = self.offsets(pages, "commit")?;
+        self.mapping.secure(start..end.min(self.left_out.start))?;
+        self.mapping.secure(start.max(self.left_out.end)..end)
     }
 
     fn release(&mut self, pages: Range<u64>) -> Result<(), BackingError> {

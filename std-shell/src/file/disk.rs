@@ -99,7 +99,8 @@ impl DiskFile {
         self.file.sync_data()
     }
 
-    /// Makes sure that writes to `range` will find disk space. A failure changes nothing.
+    /// Makes sure that writes to `range` will find disk space. A failure changes no contents, but
+    /// may leave holes of a named file filled.
     pub(super) fn secure(&self, range: Range<u64>) -> io::Result<()> {
         let length = self.length()?;
         os::allocate(&self.file, range.clone(), length).inspect_err(|_| {

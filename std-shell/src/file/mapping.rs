@@ -4,9 +4,10 @@ use std::io;
 use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw};
-use tenure_core::{GIB, MIB};
+use tenure_core::{BackingError, GIB, MIB};
 
 use super::disk::DiskFile;
+use super::error::backing_error;
 use super::os;
 
 /// The step in which a file grows. A writable mapping starts at a multiple of it, so that a
@@ -69,6 +70,14 @@ impl Mapping {
     pub(super) fn addresses(&self) -> Range<u64> {
         let start = self.pointer(0).addr() as u64;
         start..start + self.map.len() as u64 - PAGE
+    }
+
+    /// Puts disk space behind a range of the file.
+    pub(super) fn secure(&self, range: Range<u64>) -> Result<(), BackingError> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.file.secure(range).map_err(|error| backing_error("growing the file", &error))
     }
 
     /// Waits until all that was written, by any means, is on the disk.

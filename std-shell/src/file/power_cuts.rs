@@ -178,3 +178,16 @@ fn a_failed_sync_stops_the_writer_and_the_next_one_recovers() -> Result<(), File
     }
     Ok(())
 }
+
+/// After a failed sync the cache and the disk can differ for good, so reading proves nothing.
+#[test]
+fn a_new_writer_saves_a_header_before_it_reuses_any_space() -> Result<(), FileError> {
+    let folder = tempfile::tempdir()?;
+    let (mut history, mut writer) = History::start(folder.path())?;
+    history.change_and_commit(&mut writer)?;
+    drop(writer);
+    let mut writer = history.reopen()?;
+    SYNCS_UNTIL_FAILURE.set(Some(1));
+    assert!(matches!(writer.insert::<u8>("more", &[1]), Err(FileError::Io(_))));
+    Ok(())
+}

@@ -9,7 +9,7 @@ use tenure_core::workspace::Workspace;
 use tenure_core::{Block, Config, Error};
 
 use super::format::{ALIGNMENT, DATA_START};
-use super::mapping::Mapping;
+use super::mapping::{Mapping, PAGE};
 use super::{FileError, MappedFile};
 
 /// Blocks go by their offsets in the file. What is empty takes no block, and has offset 0.
@@ -21,19 +21,24 @@ pub(super) struct Space {
     outgoing: Vec<u64>,
     /// Part of no commit that can be opened now, but an earlier reader may still view them.
     retired: Vec<u64>,
+    /// The rest of the file's last page, until it has disk space. Taking that at once would keep a
+    /// writer on a full disk from removing tensors.
+    tail: Range<u64>,
 }
 
 impl Space {
     /// Takes the file from its start, piece by piece. The pool has one gap, so each lands in its place.
     pub(super) fn rebuild(mapping: Arc<Mapping>, used: &[Range<u64>]) -> Result<Self, FileError> {
         let length = mapping.file.length()?;
-        let backing = MappedFile::over(mapping.clone());
+        let tail = length..length.next_multiple_of(PAGE);
+        let backing = MappedFile::over(mapping.clone()).leaving_out(tail.clone());
         let mut space = Self {
             workspace: Workspace::with_backing(backing, Config::new().spill(Spill::Grow))?,
             mapping,
             taken: BTreeMap::new(),
             outgoing: Vec::new(),
             retired: Vec::new(),
+            tail,
         };
         // Dropping the claim keeps the headers' pages taken for good.
         let _headers = space.workspace.allocate(DATA_START, ALIGNMENT)?;
@@ -61,7 +66,16 @@ impl Space {
         let block = self.workspace.allocate(size, ALIGNMENT)?;
         let offset = block.address() - self.mapping.addresses().start;
         self.taken.insert(offset, block);
+        if offset + size > self.tail.start {
+            self.secure_tail().inspect_err(|_| self.free(offset))?;
+        }
         Ok(offset)
+    }
+
+    pub(super) fn secure_tail(&mut self) -> Result<(), Error> {
+        self.mapping.secure(self.tail.clone())?;
+        self.tail = 0..0;
+        Ok(())
     }
 
     /// The offset of `size` bytes that have disk space behind them, and that no commit or reader uses.

@@ -31,6 +31,7 @@ pub struct TensorWriter {
     /// Built at the first change, so that opening is cheap and leaves the file alone.
     space: Option<Space>,
     tensors: Tensors,
+    /// The header to write again before the first change.
     outdated_slot: Option<usize>,
     has_changes: bool,
     is_in_doubt: bool,
@@ -60,6 +61,7 @@ impl TensorWriter {
 
     fn over(file: DiskFile) -> Result<Self, FileError> {
         let format::Commit { header, outdated_slot, directory } = format::read_commit(&file)?;
+        let outdated_slot = outdated_slot.or(Some(1 - header.commits as usize % 2));
         let tensors = Tensors { mapping: Arc::new(Mapping::growable(file)?), header, directory };
         Ok(Self { space: None, tensors, outdated_slot, has_changes: false, is_in_doubt: false })
     }
@@ -126,6 +128,7 @@ impl TensorWriter {
     ) -> Result<R, E> {
         let (space, tensors) = self.prepare()?;
         space.reclaim();
+        space.secure_tail().map_err(FileError::from)?;
         space.workspace.scope(|scope| work(scope, tensors))
     }
 
@@ -178,10 +181,12 @@ impl TensorWriter {
         }
         let Tensors { mapping, header, directory } = &self.tensors;
         if let Some(slot) = self.outdated_slot {
-            // The last writer stopped inside a commit, so its header may not be on the disk yet.
+            // The header that we read may be only in the cache: the last writer may have been killed,
+            // or its sync may have failed. One copy must be on the disk before old space is reused.
             self.is_in_doubt = true;
             mapping.file.sync()?;
             mapping.file.write_at(&header.encode(), SLOTS[slot])?;
+            mapping.file.sync()?;
             (self.is_in_doubt, self.outdated_slot) = (false, None);
         }
         let space = match &mut self.space {

@@ -72,6 +72,26 @@ fn fill_a_file_of_tensors(path: &Path, kind: ErrorKind) -> Outcome {
     reader.verify()
 }
 
+/// With no room to grow at all, a new writer can still use the gaps, and so make room.
+fn change_a_file_that_cannot_grow(path: &Path) -> Outcome {
+    let mut writer = create(path)?;
+    for name in ["first", "second", "third"] {
+        writer.insert::<u8>(name, &[600_000])?;
+        writer.commit()?;
+    }
+    writer.remove("first")?;
+    writer.commit()?;
+    drop(writer);
+    limit_file_size(fs::metadata(path)?.len());
+    let mut writer = open_writer(path)?;
+    writer.remove("second")?;
+    writer.insert::<u8>("small", &[8])?;
+    writer.commit()?;
+    assert_no_space(writer.scope(|_, _| Outcome::Ok(())), ErrorKind::FileTooLarge);
+    assert_eq!(names(&open_reader(path)?), ["small", "third"]);
+    Ok(())
+}
+
 fn limit_file_size(bytes: u64) {
     let limit = Rlimit { current: Some(bytes), ..getrlimit(Resource::Fsize) };
     setrlimit(Resource::Fsize, limit).unwrap();
@@ -92,6 +112,7 @@ fn a_limit_on_file_size_is_an_error_and_not_a_signal() -> Outcome {
     limit_file_size(ROOM);
     fill_a_workspace(&folder, ErrorKind::FileTooLarge)?;
     fill_a_file_of_tensors(&folder.join("tensors"), ErrorKind::FileTooLarge)?;
+    change_a_file_that_cannot_grow(&folder.join("stuck"))?;
     // A coverage run still has its figures to write.
     setrlimit(Resource::Fsize, before).unwrap();
     Ok(())

@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use memmap2::MmapRaw;
 use rustix::io::Errno;
@@ -56,7 +56,8 @@ pub fn allocate(file: &File, range: Range<u64>, length: u64) -> io::Result<()> {
     check_size_limit(range.end)?;
     // A call that is bound to fail would first fill the disk under every other program.
     let growth = range.end.saturating_sub(length.max(range.start));
-    if free_space(file).is_some_and(|free| growth > free) {
+    let holes = (range.end - range.start).saturating_sub(file.metadata()?.blocks() * 512);
+    if free_space(file).is_some_and(|free| growth.max(holes) > free) {
         return Err(Errno::NOSPC.into());
     }
     #[cfg(target_os = "linux")]
@@ -170,9 +171,26 @@ pub fn has_readers(file: &File) -> io::Result<bool> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::MetadataExt;
-
     use super::*;
+
+    #[test]
+    fn a_sparse_file_larger_than_the_disk_is_refused_before_it_takes_any_block() -> io::Result<()> {
+        let file = tempfile::tempfile()?;
+        let length =
+            free_space(&file).map(|free| 2 * free).filter(|&length| file.set_len(length).is_ok());
+        let Some(length) = length else {
+            return io::Write::write_all(
+                &mut io::stderr(),
+                b"skipped the sparse file: it cannot be made here\n",
+            );
+        };
+        assert_eq!(
+            allocate(&file, 0..length, length).unwrap_err().kind(),
+            io::ErrorKind::StorageFull
+        );
+        assert_eq!(file.metadata()?.blocks(), 0);
+        Ok(())
+    }
 
     #[test]
     fn allocating_by_writing_fills_holes_and_keeps_contents() -> io::Result<()> {
