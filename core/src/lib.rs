@@ -11,8 +11,11 @@
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
 mod arena;
+pub mod convert;
 mod counters;
 #[cfg(feature = "defmt")]
 mod defmt_impls;
@@ -26,6 +29,7 @@ pub mod memory;
 pub mod pool;
 pub mod ring;
 mod sync;
+pub mod view;
 
 #[cfg(feature = "alloc")]
 pub mod backing;

@@ -19,6 +19,7 @@
 //! The arenas and the pool come from `tenure-core`, which needs no operating system. The `cuda`
 //! feature adds the device pool, `file` workspaces in mapped files, and `trace` the reader of recorded workloads.
 
+pub mod arrays;
 mod debug;
 #[cfg(feature = "file")]
 pub mod file;

@@ -1,6 +1,7 @@
 //! One module for each job at which we mean to beat a peer.
 
 mod bump;
+mod convert;
 mod cycle;
 mod device;
 mod handle;
@@ -9,6 +10,7 @@ mod reopen;
 mod ring;
 mod scope;
 mod shared;
+mod view;
 
 use anyhow::Result;
 
@@ -17,7 +19,7 @@ use crate::row::Row;
 
 type Case = fn(&Arguments) -> Result<Vec<Row>>;
 
-pub(crate) const ALL: [(&str, Case); 12] = [
+pub(crate) const ALL: [(&str, Case); 16] = [
     ("bump", |_| Ok(bump::run())),
     ("shared", |_| Ok(shared::run())),
     ("pool", |_| pool::run()),
@@ -25,6 +27,10 @@ pub(crate) const ALL: [(&str, Case); 12] = [
     ("handle", |_| handle::run()),
     ("scope", |_| Ok(scope::run())),
     ("reopen", |_| reopen::run()),
+    ("f16", |_| convert::to_f16()),
+    ("bf16", |_| convert::to_bf16()),
+    ("convert-large", |_| convert::large()),
+    ("view", |_| view::run()),
     ("cycle", |_| cycle::run()),
     ("device-call", device::call),
     ("device-held", device::held),

@@ -1,0 +1,3 @@
+//! Trains a small network.
+
+fn main() {}
