@@ -1,6 +1,7 @@
 //! The types that a tensor's elements can have.
 
 use core::fmt;
+use core::str::FromStr;
 
 use bytemuck::{NoUninit, Zeroable};
 pub use half::{bf16, f16};
@@ -36,8 +37,9 @@ pub trait Element:
 
 macro_rules! element_types {
     ($($variant:ident: $type:ident, cast by $($casts:ident)::+;)*) => {
-        /// An element type that is chosen at run time. It prints as the Rust type's name.
+        /// An element type that is chosen at run time. It prints and parses as the Rust type's name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", stringify!($type), "`.")] $variant,)*
@@ -110,3 +112,26 @@ impl fmt::Display for DType {
         f.pad(self.name())
     }
 }
+
+impl FromStr for DType {
+    type Err = ParseDTypeError;
+
+    fn from_str(name: &str) -> Result<Self, ParseDTypeError> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name() == name).ok_or(ParseDTypeError)
+    }
+}
+
+/// The text is not the [`name`](DType::name) of a type. The message lists those that are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct ParseDTypeError;
+
+impl fmt::Display for ParseDTypeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "unknown element type: expected one of {}", DType::ALL[0])?;
+        DType::ALL[1..].iter().try_for_each(|dtype| write!(f, ", {dtype}"))
+    }
+}
+
+impl core::error::Error for ParseDTypeError {}
