@@ -2,7 +2,9 @@
 
 use core::fmt;
 
+use crate::convert::ConvertError;
 use crate::handle::{Name, Stale};
+use crate::view::ViewError;
 
 /// Why a request was refused. The allocator stays usable after every one of these.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,9 +83,18 @@ pub enum Error {
     /// The 64-bit generation has reached its end, so a new handle could not be told from an old one.
     #[error("every generation has been used")]
     GenerationsExhausted,
+    /// A view or a conversion refused a shape, an index, a type or a value.
+    #[error(transparent)]
+    View(#[from] ViewError),
     /// The operating system or the driver failed a call.
     #[error(transparent)]
     Backing(#[from] BackingError),
+}
+
+impl From<ConvertError> for Error {
+    fn from(error: ConvertError) -> Self {
+        Self::View(error.into())
+    }
 }
 
 impl Error {

@@ -1,0 +1,226 @@
+//! Where a view's elements lie. This is arithmetic on offsets, and touches no memory.
+//!
+//! The views' safety rests on two facts. Every index of a layout gives an offset below its extent.
+//! And a layout that is derived from another reaches only that one's elements, none of them by more
+//! indices than before.
+
+use super::error::{check_index, check_len, check_range};
+use super::{Shape, ViewError};
+
+/// All figures count elements. The stride of an axis with one element, and every stride of an empty
+/// layout, is never followed and may be anything.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub shape: Shape,
+    strides: [usize; Shape::MAX_RANK],
+    /// At most `extent`, even when the layout is empty.
+    pub offset: usize,
+    /// The length of the memory that the first view was made from.
+    pub extent: usize,
+}
+
+impl Layout {
+    #[inline]
+    pub fn row_major(shape: &Shape, extent: usize) -> Result<Self, ViewError> {
+        check_len(shape.len(), extent)?;
+        Ok(Self::packed(shape))
+    }
+
+    /// Row-major, over just as many elements as the shape has.
+    #[inline]
+    pub fn packed(shape: &Shape) -> Self {
+        let strides = [0; Shape::MAX_RANK];
+        let mut layout = Self { shape: *shape, strides, offset: 0, extent: shape.len() };
+        let mut stride = 1;
+        for (axis, &size) in shape.sizes().iter().enumerate().rev() {
+            layout.strides[axis] = stride;
+            stride *= size.max(1);
+        }
+        layout
+    }
+
+    pub fn strided(
+        offset: usize,
+        shape: &Shape,
+        strides: &[usize],
+        extent: usize,
+    ) -> Result<Self, ViewError> {
+        let mut layout = Self { offset, extent, ..Self::packed(shape) };
+        layout.check_rank(strides.len())?;
+        layout.strides[..strides.len()].copy_from_slice(strides);
+        check_range(offset, layout.end()?, extent)?;
+        Ok(layout)
+    }
+
+    /// One past the furthest element.
+    pub fn end(&self) -> Result<usize, ViewError> {
+        if self.shape.is_empty() {
+            return Ok(self.offset);
+        }
+        self.axes()
+            .try_fold(self.offset, |at, (size, stride)| {
+                at.checked_add(stride.checked_mul(size - 1)?)
+            })
+            .and_then(|last| last.checked_add(1))
+            .ok_or(ViewError::Overflow)
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[usize] {
+        &self.strides[..self.shape.rank()]
+    }
+
+    /// The size and stride of each axis.
+    #[inline]
+    pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        self.shape.sizes().iter().copied().zip(self.strides().iter().copied())
+    }
+
+    /// The fewest axes that give the same elements in the same order, innermost first. The layout
+    /// must not be empty.
+    #[inline]
+    pub fn merged_axes(&self) -> impl Iterator<Item = (usize, usize)> {
+        let mut axes = self.axes().rev().filter(|&(size, _)| size > 1).peekable();
+        core::iter::from_fn(move || {
+            let (mut size, stride) = axes.next()?;
+            while let Some(outer) = axes.next_if(|outer| stride.checked_mul(size) == Some(outer.1))
+            {
+                size *= outer.0;
+            }
+            Some((size, stride))
+        })
+    }
+
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        let whole = (self.shape.len(), 1);
+        self.shape.len() <= 1 || self.merged_axes().next() == Some(whole)
+    }
+
+    /// Demands that each axis steps over all that the finer ones reach. That refuses a few
+    /// interleavings which do not overlap, but telling those apart is a subset-sum problem.
+    pub fn check_disjoint(&self) -> Result<(), ViewError> {
+        if self.shape.is_empty() {
+            return Ok(());
+        }
+        let moving = || self.axes().enumerate().filter(|&(_, (size, _))| size > 1);
+        for (axis, (_, stride)) in moving() {
+            let finer = moving().filter(|&(other, (_, finer))| other != axis && finer <= stride);
+            if stride <= finer.map(|(_, (size, stride))| (size - 1) * stride).sum() {
+                return Err(ViewError::Overlap);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn offset_of(&self, index: &[usize]) -> Result<usize, ViewError> {
+        self.check_rank(index.len())?;
+        let mut offset = self.offset;
+        for (&index, (size, stride)) in index.iter().zip(self.axes()) {
+            check_index(index, size)?;
+            // This wraps only in an empty layout, where a later axis refuses the index.
+            offset = offset.wrapping_add(index.wrapping_mul(stride));
+        }
+        Ok(offset)
+    }
+
+    #[inline]
+    pub fn size_of(&self, axis: usize) -> Result<usize, ViewError> {
+        let rank = self.shape.rank();
+        self.shape.sizes().get(axis).copied().ok_or(ViewError::NoSuchAxis { axis, rank })
+    }
+
+    #[inline]
+    pub fn slice(&mut self, axis: usize, start: usize, end: usize) -> Result<(), ViewError> {
+        check_range(start, end, self.size_of(axis)?)?;
+        // Only an empty result can saturate, or start past the extent.
+        let skipped = start.saturating_mul(self.strides[axis]);
+        self.offset = self.offset.saturating_add(skipped).min(self.extent);
+        self.shape.shrink(axis, end - start);
+        Ok(())
+    }
+
+    pub fn step(&mut self, axis: usize, step: usize) -> Result<(), ViewError> {
+        let size = self.size_of(axis)?;
+        if step == 0 {
+            return Err(ViewError::ZeroStep);
+        }
+        self.shape.shrink(axis, size.div_ceil(step));
+        self.strides[axis] = self.strides[axis].saturating_mul(step);
+        Ok(())
+    }
+
+    pub fn select(&mut self, axis: usize, index: usize) -> Result<(), ViewError> {
+        check_index(index, self.size_of(axis)?)?;
+        self.slice(axis, index, index + 1)?;
+        self.keep_axes((0..self.shape.rank()).filter(|&other| other != axis));
+        Ok(())
+    }
+
+    pub fn permute(&mut self, order: &[usize]) -> Result<(), ViewError> {
+        self.check_rank(order.len())?;
+        for (place, &axis) in order.iter().enumerate() {
+            self.size_of(axis)?;
+            if order[..place].contains(&axis) {
+                return Err(ViewError::RepeatedAxis(axis));
+            }
+        }
+        self.keep_axes(order.iter().copied());
+        Ok(())
+    }
+
+    pub fn transpose(&mut self) {
+        self.keep_axes((0..self.shape.rank()).rev());
+    }
+
+    pub fn reshape(&mut self, sizes: &[usize]) -> Result<(), ViewError> {
+        let shape = Shape::new(sizes)?;
+        check_len(shape.len(), self.shape.len())?;
+        let mut new = Self { offset: self.offset, extent: self.extent, ..Self::packed(&shape) };
+        if !self.is_contiguous() {
+            // Each new axis must be cut whole from one evenly spaced stretch of the old elements.
+            let mut stretches = self.merged_axes();
+            let (mut left, mut stride) = (1, 1);
+            for (axis, &size) in sizes.iter().enumerate().rev() {
+                if left == 1 {
+                    (left, stride) = stretches.next().unwrap_or((1, stride));
+                }
+                if !left.is_multiple_of(size) {
+                    return Err(ViewError::NeedsCopy);
+                }
+                new.strides[axis] = stride;
+                (left, stride) = (left / size, stride.saturating_mul(size));
+            }
+        }
+        *self = new;
+        Ok(())
+    }
+
+    /// `count` elements, `step` apart in row-major order, from position `start`.
+    pub fn pick(&mut self, start: usize, count: usize, step: usize) -> Result<(), ViewError> {
+        let span = match count.checked_sub(1) {
+            Some(gaps) => gaps.checked_mul(step).and_then(|reach| reach.checked_add(1)),
+            None => Some(0),
+        };
+        let end = span.and_then(|span| start.checked_add(span)).ok_or(ViewError::Overflow)?;
+        self.reshape(&[self.shape.len()])?;
+        self.slice(0, start, end)?;
+        self.step(0, step)
+    }
+
+    fn keep_axes(&mut self, order: impl Iterator<Item = usize>) {
+        let old = *self;
+        self.shape = Shape::SCALAR;
+        for (place, axis) in order.enumerate() {
+            self.shape.push(old.shape.sizes()[axis]);
+            self.strides[place] = old.strides[axis];
+        }
+    }
+
+    #[inline]
+    fn check_rank(&self, found: usize) -> Result<(), ViewError> {
+        let rank = self.shape.rank();
+        if rank == found { Ok(()) } else { Err(ViewError::RankMismatch { rank, found }) }
+    }
+}
