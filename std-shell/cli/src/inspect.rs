@@ -1,49 +1,52 @@
-//! `tenure inspect`: checks a workspace file and describes its tensors.
+//! `tenure inspect`: checks an array file or a workspace file, and describes its arrays.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use indicatif::ProgressBar;
 use serde_json::{Number, Value, json};
+use tenure::arrays::Array;
 use tenure::dtype::{DType, Element, bf16, f16};
-use tenure::file::{Tensor, Tensors};
 
-use crate::output::{Answer, size};
+use crate::input::{Input, data_bytes};
+use crate::output::{Answer, counted, progress_bar, size};
 
 const VALUES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A workspace file of named tensors.
+    /// An ND4J stream or DL4J model, a .npy, .npz or .safetensors file, or a workspace file.
     file: PathBuf,
 }
 
 pub fn run(Arguments { file }: &Arguments) -> Result<Answer> {
     let name = file.display().to_string();
-    // SAFETY: this command only reads. That nothing but Tenure changes the file meanwhile is up to
-    // the user, as the manual says.
-    let tensors = unsafe { Tensors::open(file) }.with_context(|| format!("cannot open {name}"))?;
-    let summaries: Vec<Summary> =
-        tensors.iter().map(summarise).collect::<Result<_>>().with_context(|| name.clone())?;
+    let input = Input::open(file)?;
+    let arrays = input.arrays().with_context(|| name.clone())?;
+    let bytes = data_bytes(&arrays);
+    let bar = progress_bar(bytes);
+    let summaries = arrays.iter().map(|array| summarise(array, &bar));
+    let summaries: Vec<Summary> = summaries.collect::<Result<_>>().with_context(|| name.clone())?;
 
-    let bytes = tensors.iter().map(|tensor| tensor.bytes().len() as u64).sum();
-    let heading = format!(
-        "{name}: a workspace file at commit {}, with {} of data in {} tensor{}",
-        tensors.commits(),
-        size(bytes),
-        summaries.len(),
-        if summaries.len() == 1 { "" } else { "s" },
-    );
     let table = if summaries.is_empty() { String::new() } else { table(&summaries) };
-    Ok(Answer {
-        text: format!("{heading}\n\n{table}Every checksum matches."),
-        json: json!({
-            "file": name,
-            "kind": "workspace",
-            "commits": tensors.commits(),
-            "data_bytes": bytes,
-            "arrays": summaries.iter().map(Summary::json).collect::<Value>(),
-        }),
-    })
+    let contents = |noun| format!("{} of data in {}", size(bytes), counted(arrays.len(), noun));
+    let (text, mut json) = match &input {
+        Input::Arrays(file) => (
+            format!("{name}: {}, with {}\n\n{table}", file.format(), contents("array")),
+            json!({ "file": name, "kind": "array", "format": file.format().name() }),
+        ),
+        Input::Workspace(tensors) => (
+            format!(
+                "{name}: a workspace file at commit {}, with {}\n\n{table}Every checksum matches.",
+                tensors.commits(),
+                contents("tensor"),
+            ),
+            json!({ "file": name, "kind": "workspace", "commits": tensors.commits() }),
+        ),
+    };
+    json["data_bytes"] = bytes.into();
+    json["arrays"] = summaries.iter().map(Summary::json).collect();
+    Ok(Answer { text, json })
 }
 
 /// Integers stay exact, which an `f64` would not keep them.
@@ -73,46 +76,58 @@ impl Figure {
 }
 
 struct Summary<'f> {
-    tensor: Tensor<'f>,
-    count: usize,
+    array: &'f Array<'f>,
     sum: Figure,
     first: Vec<Figure>,
     first_as_text: String,
 }
 
-fn summarise(tensor: Tensor<'_>) -> Result<Summary<'_>> {
+fn summarise<'f>(array: &'f Array<'f>, bar: &ProgressBar) -> Result<Summary<'f>> {
     use Figure::{Float, Integer};
-    tensor.verify()?;
-    match tensor.dtype() {
-        DType::Bool => Summary::new::<bool, _>(tensor, Integer),
-        DType::U8 => Summary::new::<u8, _>(tensor, Integer),
-        DType::U16 => Summary::new::<u16, _>(tensor, Integer),
-        DType::U32 => Summary::new::<u32, _>(tensor, Integer),
-        DType::U64 => Summary::new::<u64, _>(tensor, Integer),
-        DType::I8 => Summary::new::<i8, _>(tensor, Integer),
-        DType::I16 => Summary::new::<i16, _>(tensor, Integer),
-        DType::I32 => Summary::new::<i32, _>(tensor, Integer),
-        DType::I64 => Summary::new::<i64, _>(tensor, Integer),
-        DType::F16 => Summary::new::<f16, _>(tensor, Float),
-        DType::BF16 => Summary::new::<bf16, _>(tensor, Float),
-        DType::F32 => Summary::new::<f32, _>(tensor, Float),
-        DType::F64 => Summary::new::<f64, _>(tensor, Float),
+    match array.dtype() {
+        DType::Bool => Summary::new::<bool, _>(array, bar, Integer),
+        DType::U8 => Summary::new::<u8, _>(array, bar, Integer),
+        DType::U16 => Summary::new::<u16, _>(array, bar, Integer),
+        DType::U32 => Summary::new::<u32, _>(array, bar, Integer),
+        DType::U64 => Summary::new::<u64, _>(array, bar, Integer),
+        DType::I8 => Summary::new::<i8, _>(array, bar, Integer),
+        DType::I16 => Summary::new::<i16, _>(array, bar, Integer),
+        DType::I32 => Summary::new::<i32, _>(array, bar, Integer),
+        DType::I64 => Summary::new::<i64, _>(array, bar, Integer),
+        DType::F16 => Summary::new::<f16, _>(array, bar, Float),
+        DType::BF16 => Summary::new::<bf16, _>(array, bar, Float),
+        DType::F32 => Summary::new::<f32, _>(array, bar, Float),
+        DType::F64 => Summary::new::<f64, _>(array, bar, Float),
         other => bail!("cannot sum elements of type {other}"),
     }
 }
 
+fn elements<T: Element>(piece: &[u8]) -> &[T] {
+    T::slice_from_bytes(piece).expect("a piece is aligned and valid")
+}
+
 impl<'f> Summary<'f> {
-    fn new<T, Wide>(tensor: Tensor<'f>, figure: fn(Wide) -> Figure) -> Result<Self>
+    fn new<T, Wide>(array: &'f Array, bar: &ProgressBar, figure: fn(Wide) -> Figure) -> Result<Self>
     where
         T: Element + Into<Wide>,
         Wide: Default + std::ops::Add<Output = Wide>,
     {
-        let values = tensor.values::<T>()?;
-        let first = &values[..values.len().min(VALUES_SHOWN)];
+        let mut sum = Wide::default();
+        let mut pieces = array.clone().in_stored_order().pieces()?;
+        while let Some(piece) = pieces.next_piece()? {
+            sum = elements::<T>(piece).iter().fold(sum, |sum, &value| sum + value.into());
+            bar.inc(piece.len() as u64);
+        }
+        let mut first = Vec::new();
+        pieces = array.pieces()?;
+        while first.len() < VALUES_SHOWN
+            && let Some(piece) = pieces.next_piece()?
+        {
+            first.extend(elements::<T>(piece).iter().copied().take(VALUES_SHOWN - first.len()));
+        }
         Ok(Self {
-            tensor,
-            count: values.len(),
-            sum: figure(values.iter().fold(Wide::default(), |sum, &value| sum + value.into())),
+            array,
+            sum: figure(sum),
             first: first.iter().map(|&value| figure(value.into())).collect(),
             first_as_text: format!("{first:?}"),
         })
@@ -120,10 +135,10 @@ impl<'f> Summary<'f> {
 
     fn json(&self) -> Value {
         json!({
-            "name": self.tensor.name(),
-            "dtype": self.tensor.dtype().name(),
-            "shape": self.tensor.shape(),
-            "count": self.count,
+            "name": self.array.name(),
+            "dtype": self.array.dtype().name(),
+            "shape": self.array.shape(),
+            "count": self.array.count(),
             "sum": self.sum.json(),
             "first": self.first.iter().map(|figure| figure.json()).collect::<Value>(),
         })
@@ -132,10 +147,10 @@ impl<'f> Summary<'f> {
     fn cells(&self) -> [String; 6] {
         [
             // Escaped, so that a name cannot steer the terminal or pass for another row.
-            self.tensor.name().escape_debug().to_string(),
-            self.tensor.dtype().to_string(),
-            format!("{:?}", self.tensor.shape()),
-            self.count.to_string(),
+            self.array.name().escape_debug().to_string(),
+            self.array.dtype().to_string(),
+            format!("{:?}", self.array.shape()),
+            self.array.count().to_string(),
             self.sum.text(),
             self.first_as_text.clone(),
         ]

@@ -1,6 +1,8 @@
 //! The `tenure` command.
 
+mod convert;
 mod doctor;
+mod input;
 mod inspect;
 mod output;
 mod replay;
@@ -25,8 +27,10 @@ struct Arguments {
 enum Command {
     /// Serve a recorded workload, check that nothing was overwritten, and report time and memory.
     Replay(replay::Arguments),
-    /// Check a workspace file, and describe its tensors.
+    /// Check an array file or a workspace file, and describe its arrays.
     Inspect(inspect::Arguments),
+    /// Convert arrays to another file format or element type.
+    Convert(convert::Arguments),
     /// Show what this machine offers: vector instructions, huge pages, CUDA libraries and devices.
     Doctor,
 }
@@ -36,6 +40,7 @@ fn main() -> ExitCode {
     let answer = match arguments.command {
         Command::Replay(replay) => replay::run(&replay),
         Command::Inspect(inspect) => inspect::run(&inspect),
+        Command::Convert(convert) => convert::run(&convert),
         Command::Doctor => Ok(doctor::run()),
     };
     match answer.and_then(|answer| answer.print(arguments.json)) {

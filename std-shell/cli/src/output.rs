@@ -1,10 +1,10 @@
 //! Results on standard output and in files.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// A command's result, in both forms.
 pub struct Answer {
@@ -28,6 +28,23 @@ pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
 }
 
+/// Such as `1 array` or `3 arrays`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A bar on standard error, if that is a terminal and the job is large. Dropping it erases it.
+pub fn progress_bar(bytes: u64) -> ProgressBar {
+    const LARGE: u64 = 64 << 20;
+    if bytes < LARGE {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
+    ProgressBar::new(bytes)
+        .with_style(style.expect("a valid template"))
+        .with_finish(ProgressFinish::AndClear)
+}
+
 /// Reads `4096`, `64KiB` or `1.5GiB`.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let size = text.parse::<bytesize::ByteSize>();
@@ -36,21 +53,6 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
 
 /// Writes a file that appears whole or not at all.
 pub fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let fill = |file: &File| {
-        let mut buffered = BufWriter::new(file);
-        write(&mut buffered).and_then(|()| buffered.flush())
-    };
-    let result = if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        // A pipe or a terminal must be written to, not replaced.
-        File::create(path).and_then(|file| fill(&file))
-    } else {
-        fs::canonicalize(path).or_else(|_| std::path::absolute(path)).and_then(|target| {
-            let folder = target.parent().unwrap_or(&target);
-            let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-            fill(draft.as_file())?;
-            draft.as_file().sync_all()?;
-            draft.persist(&target).map(drop).map_err(|failure| failure.error)
-        })
-    };
-    result.with_context(|| format!("cannot write {}", path.display()))
+    tenure::arrays::write_whole(path, write)
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -3,6 +3,7 @@
 //! call them.
 
 pub mod arena;
+pub mod arrays;
 pub mod device;
 pub mod handles;
 pub mod pool;

@@ -1,0 +1,7 @@
+//! Array files of every format: reading, writing, and what is refused.
+
+mod bad_files;
+mod corpus;
+mod layouts;
+mod support;
+mod writing;

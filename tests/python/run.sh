@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Checks the array files against the real numpy and safetensors packages.
+# TENURE names the binary to test; without it, the debug one is built.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+target=${CARGO_TARGET_DIR:-target}
+tools=$target/python/bin
+if [ -z "${TENURE:-}" ]; then
+  cargo build --locked -p tenure-cli
+  TENURE=$target/debug/tenure
+fi
+[ -x "$tools/pip" ] || python3 -m venv "$target/python"
+"$tools/pip" install --quiet --disable-pip-version-check -r tests/python/requirements.txt
+
+"$tools/ruff" format --no-cache --check --line-length 100 tests/python
+"$tools/ruff" check --no-cache --line-length 100 tests/python
+"$tools/mypy" --strict --cache-dir "$target/mypy" tests/python
+TENURE=$TENURE "$tools/python" tests/python/test_arrays.py
