@@ -20,6 +20,7 @@ fn rounds_once<D: Element>(infinity: u16, decode: fn(u16) -> f64, bits: fn(D) ->
             [(narrow.next_down(), low), (narrow, even), (narrow.next_up(), high)]
         {
             assert_eq!(bits(cast(value)), expected, "{value:e}");
+            assert_eq!(try_cast::<f32, D>(-value).is_ok(), expected != infinity, "{value:e}");
         }
         if tie.fract() == 0.0 && tie < u64::MAX as f64 {
             let tie = tie as u64;
@@ -68,6 +69,18 @@ fn integers_saturate_and_the_checked_form_refuses() {
         })*};
     }
     each_target!(u8, u16, u32, u64, i8, i16, i32, i64);
+}
+
+#[test]
+fn the_checked_form_refuses_only_what_becomes_infinite() {
+    let tie = f64::from(f32::MAX) + (1_u128 << 103) as f64;
+    assert_eq!((try_cast(tie.next_down()), cast(tie)), (Ok(f32::MAX), f32::INFINITY));
+    assert!(try_cast::<f64, f32>(tie).is_err());
+    assert_eq!(try_cast(f32::MAX), Ok(f32::MAX));
+    assert_eq!(try_cast(65519_u16), Ok(f16::MAX));
+    assert!(try_cast::<u16, f16>(65520).is_err());
+    assert!(try_cast::<bf16, f16>(bf16::MAX).is_err());
+    assert_eq!(try_cast(bf16::MAX), Ok(bf16::MAX));
 }
 
 #[test]

@@ -2,14 +2,21 @@
 
 use half::{bf16, f16};
 
-use super::single::check;
-use super::{ConvertError, cast};
+use super::single::{fits, out_of_range};
+use super::{ConvertError, cast, vector};
 use crate::dtype::{DType, Element};
 
 /// Converts each element as [`cast`] does. The slices must be equally long.
 #[inline]
 pub fn slice<S: Element, D: Element>(source: &[S], target: &mut [D]) -> Result<(), ConvertError> {
     same_length(source.len(), target.len())?;
+    if const { vector::covers(S::DTYPE, D::DTYPE) } {
+        let size = size_of_val(target);
+        // SAFETY: these are the target's own bytes. `D` is a float, for which any bits are valid.
+        let target = unsafe { core::slice::from_raw_parts_mut(target.as_mut_ptr().cast(), size) };
+        convert_all::<S, D>(bytemuck::cast_slice(source), target);
+        return Ok(());
+    }
     for (&value, slot) in source.iter().zip(target) {
         *slot = cast(value);
     }
@@ -82,7 +89,8 @@ pub fn swap_bytes(dtype: DType, bytes: &mut [u8]) -> Result<(), ConvertError> {
 }
 
 fn reverse_each<const SIZE: usize>(bytes: &mut [u8]) {
-    bytes.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|element| element.reverse());
+    let rest = vector::swap_bytes::<SIZE>(bytes);
+    rest.as_chunks_mut::<SIZE>().0.iter_mut().for_each(|element| element.reverse());
 }
 
 #[inline]
@@ -98,6 +106,9 @@ fn count(dtype: DType, bytes: &[u8]) -> Result<usize, ConvertError> {
 }
 
 fn convert_all<S: Element, D: Element>(source: &[u8], target: &mut [u8]) {
+    if const { vector::covers(S::DTYPE, D::DTYPE) } && vector::convert::<S, D>(source, target) {
+        return;
+    }
     let slots = target.chunks_exact_mut(size_of::<D>());
     for (element, slot) in source.chunks_exact(size_of::<S>()).zip(slots) {
         slot.copy_from_slice(bytemuck::bytes_of(&cast::<S, D>(read(element))));
@@ -105,8 +116,13 @@ fn convert_all<S: Element, D: Element>(source: &[u8], target: &mut [u8]) {
 }
 
 fn check_all<S: Element, D: Element>(source: &[u8]) -> Result<(), ConvertError> {
-    let mut elements = source.chunks_exact(size_of::<S>()).enumerate();
-    elements.try_for_each(|(index, element)| check::<S, D>(read(element), Some(index)))
+    let values = || source.chunks_exact(size_of::<S>()).map(read::<S>);
+    // A pass that cannot stop early is one that the compiler can vectorise.
+    if values().fold(true, |all, value| all & fits::<S, D>(value)) {
+        return Ok(());
+    }
+    let misfit = values().enumerate().find(|&(_, value)| !fits::<S, D>(value));
+    misfit.map_or(Ok(()), |(index, value)| Err(out_of_range::<S, D>(value, Some(index))))
 }
 
 #[inline(always)]

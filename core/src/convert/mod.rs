@@ -27,6 +27,7 @@ mod error;
 mod round;
 mod scalar;
 mod single;
+mod vector;
 
 pub use bulk::{bytes, slice, swap_bytes, try_bytes, try_slice};
 pub use error::{ConvertError, OutOfRange};

@@ -34,23 +34,35 @@ pub fn cast<S: Element, D: Element>(value: S) -> D {
 /// become an integer. Rounding and dropping a fraction are not errors.
 #[inline]
 pub fn try_cast<S: Element, D: Element>(value: S) -> Result<D, ConvertError> {
-    check::<S, D>(value, None).map(|()| cast(value))
+    if fits::<S, D>(value) { Ok(cast(value)) } else { Err(out_of_range::<S, D>(value, None)) }
 }
 
 #[inline]
-pub(super) fn check<S: Element, D: Element>(
-    value: S,
-    index: Option<usize>,
-) -> Result<(), ConvertError> {
-    let scalar = Scalar::from(value);
-    let within = |min: i64, max: u64| match scalar {
+pub(super) fn out_of_range<S: Element, D: Element>(value: S, index: Option<usize>) -> ConvertError {
+    OutOfRange { value: value.into(), to: D::DTYPE, index }.into()
+}
+
+#[inline]
+pub(super) fn fits<S: Element, D: Element>(value: S) -> bool {
+    let within = |min: i64, max: u64| match Scalar::from(value) {
         Scalar::Bool(_) => true,
         Scalar::I64(value) => value >= min && (value < 0 || value as u64 <= max),
         Scalar::U64(value) => value <= max,
         // `min - 1` is no `f64` for `i64`, but `max + 1` always is: it is a power of two.
         Scalar::F64(value) => value - min as f64 > -1.0 && value < max as f64 + 1.0,
     };
-    let fits = match D::DTYPE {
+    // A float overflows from the tie between its largest value and the next power of two.
+    let stays_finite = |max: f64, digits: u32| {
+        let tie = f64::from_bits(max.to_bits() | 1 << (f64::MANTISSA_DIGITS - digits - 1));
+        let overflowing = match S::DTYPE {
+            DType::F16 | DType::BF16 | DType::F32 => {
+                (tie as f32..f32::INFINITY).contains(&cast::<S, f32>(value).abs())
+            }
+            _ => (tie..f64::INFINITY).contains(&cast::<S, f64>(value).abs()),
+        };
+        !overflowing
+    };
+    match D::DTYPE {
         DType::Bool | DType::F64 => true,
         DType::U8 | DType::U16 | DType::U32 | DType::U64 => {
             within(0, u64::MAX >> (64 - 8 * size_of::<D>()))
@@ -59,11 +71,12 @@ pub(super) fn check<S: Element, D: Element>(
             let max = i64::MAX >> (64 - 8 * size_of::<D>());
             within(-max - 1, max as u64)
         }
-        DType::F16 | DType::BF16 | DType::F32 => {
-            cast::<D, f32>(cast(value)).is_finite() || !cast::<S, f64>(value).is_finite()
-        }
-    };
-    if fits { Ok(()) } else { Err(OutOfRange { value: scalar, to: D::DTYPE, index }.into()) }
+        DType::F16 => stays_finite(f16::MAX.to_f64_const(), f16::MANTISSA_DIGITS),
+        // The floats that remain reach further than any integer, and as far as `bf16`.
+        _ if !matches!(S::DTYPE, DType::F32 | DType::F64) => true,
+        DType::BF16 => stays_finite(bf16::MAX.to_f64_const(), bf16::MANTISSA_DIGITS),
+        DType::F32 => stays_finite(f32::MAX.into(), f32::MANTISSA_DIGITS),
+    }
 }
 
 /// Tells the compiler what a match on `DTYPE` has found: that two types are one.
