@@ -3,11 +3,12 @@
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 
-use super::error::{check_len, check_range, check_type, whole_elements};
+use super::error::{check_len, check_span, check_type, whole_elements};
 use super::layout::Layout;
 use super::raw::Raw;
 use super::walk::Walk;
 use super::{AnyView, AnyViewMut, Shape, View, ViewError, ViewMut};
+use crate::convert::swap_bytes;
 use crate::dtype::{DType, Element};
 
 /// A place in a view's row-major order.
@@ -105,11 +106,20 @@ impl AnyView<'_> {
         self.read_bytes(0, bytes)
     }
 
+    /// As [`copy_to_bytes`](Self::copy_to_bytes), but big-endian, as in ND4J's streams.
+    pub fn copy_to_be_bytes(&self, bytes: &mut [u8]) -> Result<(), ViewError> {
+        self.copy_to_bytes(bytes)?;
+        if cfg!(target_endian = "little") {
+            swap_bytes(self.dtype(), bytes)?;
+        }
+        Ok(())
+    }
+
     /// Fills `bytes` with the elements from row-major position `start` on, in this machine's byte
     /// order. This is how a large view goes through a small buffer.
     pub fn read_bytes(&self, start: usize, bytes: &mut [u8]) -> Result<(), ViewError> {
         let count = whole_elements(self.dtype(), bytes.len())?;
-        check_range(start, start.saturating_add(count), self.len())?;
+        check_span(start, count, self.len())?;
         Reader::new(self, start).read(bytes);
         Ok(())
     }
@@ -119,6 +129,11 @@ impl<T: Element> View<'_, T> {
     /// As [`AnyView::copy_to_bytes`].
     pub fn copy_to_bytes(&self, bytes: &mut [u8]) -> Result<(), ViewError> {
         AnyView::from(*self).copy_to_bytes(bytes)
+    }
+
+    /// As [`AnyView::copy_to_be_bytes`].
+    pub fn copy_to_be_bytes(&self, bytes: &mut [u8]) -> Result<(), ViewError> {
+        AnyView::from(*self).copy_to_be_bytes(bytes)
     }
 }
 

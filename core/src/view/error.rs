@@ -1,5 +1,7 @@
 //! Why a view cannot be made or used.
 
+use core::ops::Range;
+
 use super::Shape;
 use crate::convert::ConvertError;
 use crate::dtype::DType;
@@ -106,16 +108,29 @@ pub enum ViewError {
     Convert(#[from] ConvertError),
 }
 
+#[inline]
 pub(super) fn check_len(expected: usize, found: usize) -> Result<(), ViewError> {
     if expected == found { Ok(()) } else { Err(ViewError::LengthMismatch { expected, found }) }
 }
 
+#[inline]
 pub(super) fn check_index(index: usize, len: usize) -> Result<(), ViewError> {
     if index < len { Ok(()) } else { Err(ViewError::BadIndex { index, len }) }
 }
 
+#[inline]
 pub(super) fn check_range(start: usize, end: usize, len: usize) -> Result<(), ViewError> {
     if start <= end && end <= len { Ok(()) } else { Err(ViewError::BadRange { start, end, len }) }
+}
+
+/// The `count` positions from `start`, among `len`.
+pub(super) fn check_span(
+    start: usize,
+    count: usize,
+    len: usize,
+) -> Result<Range<usize>, ViewError> {
+    let end = start.checked_add(count).ok_or(ViewError::Overflow)?;
+    check_range(start, end, len).map(|()| start..end)
 }
 
 pub(super) fn check_type(expected: DType, found: DType) -> Result<(), ViewError> {

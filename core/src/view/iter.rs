@@ -26,6 +26,17 @@ pub struct IterMut<'a, T> {
 
 macro_rules! iterator {
     ($iter:ident over $view:ident gives $item:ty, by $reference:ident) => {
+        impl<'a, T> $iter<'a, T> {
+            #[inline]
+            pub(super) fn new(view: $view<'a, T>, position: usize) -> Self {
+                Self {
+                    root: view.raw.root.cast(),
+                    walk: view.raw.walk(position),
+                    borrow: PhantomData,
+                }
+            }
+        }
+
         impl<'a, T: Element> Iterator for $iter<'a, T> {
             type Item = $item;
 
@@ -71,7 +82,7 @@ macro_rules! iterator {
 
             #[inline]
             fn into_iter(self) -> $iter<'a, T> {
-                $iter { root: self.raw.root.cast(), walk: self.raw.walk(0), borrow: PhantomData }
+                $iter::new(self, 0)
             }
         }
     };
@@ -79,10 +90,3 @@ macro_rules! iterator {
 
 iterator!(Iter over View gives &'a T, by as_ref);
 iterator!(IterMut over ViewMut gives &'a mut T, by as_mut);
-
-impl<'a, T> Iter<'a, T> {
-    #[inline]
-    pub(super) fn new(view: &View<'a, T>, position: usize) -> Self {
-        Self { root: view.raw.root.cast(), walk: view.raw.walk(position), borrow: PhantomData }
-    }
-}

@@ -125,6 +125,16 @@ impl Layout {
         Ok(offset)
     }
 
+    /// The offset of a row-major position, which must be below the length.
+    #[inline]
+    pub fn offset_at(&self, mut position: usize) -> usize {
+        self.axes().rev().fold(self.offset, |offset, (size, stride)| {
+            let index = position % size;
+            position /= size;
+            offset + index * stride
+        })
+    }
+
     #[inline]
     pub fn size_of(&self, axis: usize) -> Result<usize, ViewError> {
         let rank = self.shape.rank();
@@ -219,7 +229,7 @@ impl Layout {
     }
 
     #[inline]
-    fn check_rank(&self, found: usize) -> Result<(), ViewError> {
+    pub fn check_rank(&self, found: usize) -> Result<(), ViewError> {
         let rank = self.shape.rank();
         if rank == found { Ok(()) } else { Err(ViewError::RankMismatch { rank, found }) }
     }

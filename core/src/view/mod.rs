@@ -1,30 +1,47 @@
 //! Shaped, strided views of elements that lie anywhere: in a scope, behind a handle's guard, in a
-//! mapped file, on the heap or in the caller's memory. Nothing here needs a heap.
+//! mapped file, on the heap or in the caller's memory. No view needs a heap.
 //!
 //! | element type | to read | to write |
 //! |---|---|---|
 //! | known when compiling | [`View`] | [`ViewMut`] |
 //! | chosen at run time | [`AnyView`] | [`AnyViewMut`] |
 //!
+//! A [`Tensor`] or an [`AnyTensor`] owns its values, and is made in a [`Place`].
+//!
 //! An *index* has one entry for each axis. A *position* counts elements in row-major order.
 
 mod any;
+mod compare;
+mod converting;
 mod copy;
 mod dispatch;
 mod display;
 mod error;
+mod fill;
 mod geometry;
+#[cfg(feature = "alloc")]
+mod heap;
 mod iter;
 mod layout;
+#[cfg(all(doctest, feature = "alloc"))]
+mod misuse;
+#[cfg(feature = "ndarray")]
+mod ndarray_views;
+mod place;
 mod raw;
 mod scalars;
 mod shape;
+mod tensor;
 mod typed;
 mod walk;
 
 pub use any::{AnyView, AnyViewMut};
 pub use error::ViewError;
+#[cfg(feature = "alloc")]
+pub use heap::Heap;
 pub use iter::{Iter, IterMut};
+pub use place::Place;
 pub use scalars::Scalars;
 pub use shape::Shape;
+pub use tensor::{AnyTensor, Tensor};
 pub use typed::{View, ViewMut};

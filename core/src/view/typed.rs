@@ -91,7 +91,7 @@ impl<'a, T: Element> View<'a, T> {
     /// The elements in row-major order.
     #[inline]
     pub fn iter(&self) -> Iter<'a, T> {
-        Iter::new(self, 0)
+        Iter::new(*self, 0)
     }
 }
 
