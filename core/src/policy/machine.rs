@@ -179,7 +179,17 @@ impl Policy {
         self.this_cycle = self.this_cycle.max(offset.saturating_add(self.tallies.demand));
     }
 
+    /// Cycles that need less than this change nothing but their own count and total.
+    pub(crate) fn routine_below(&self) -> u64 {
+        if self.has_duties { 0 } else { self.sizing.need.saturating_add(1) }
+    }
+
     #[inline(always)]
+    pub(crate) fn end_routine_cycle(&mut self, total: u64) {
+        self.cycles += 1;
+        self.last_cycle = total;
+    }
+
     pub(crate) fn end_cycle(&mut self) -> Option<Resize> {
         self.cycles += 1;
         self.last_cycle = core::mem::take(&mut self.this_cycle);

@@ -74,11 +74,6 @@ impl Ledger {
         entry
     }
 
-    #[inline(always)]
-    pub(super) fn is_empty(&self) -> bool {
-        self.newest == NONE
-    }
-
     /// The newest ticket of a scope at `depth` or deeper.
     #[inline(always)]
     pub(super) fn newest_from(&self, depth: usize) -> Option<usize> {

@@ -142,8 +142,10 @@ impl<B: Backing> Workspace<B> {
         &mut self,
         hook: impl FnMut(Event) + Send + 'static,
     ) -> Option<Box<dyn FnMut(Event) + Send>> {
-        self.front.set_watched(true);
-        self.state.get_mut().hook.replace(Box::new(hook))
+        let state = self.state.get_mut();
+        let old = state.hook.replace(Box::new(hook));
+        state.choose_path(&self.front);
+        old
     }
 
     /// Removes the hook.

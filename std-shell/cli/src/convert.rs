@@ -1,5 +1,6 @@
 //! `tenure convert`: streams arrays from one file format to another.
 
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -33,6 +34,11 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
     let mut arrays = input.arrays().with_context(|| from.to_string())?;
     let names = some_names(&arrays);
     if let Some(name) = &arguments.array {
+        let is_input =
+            fs::canonicalize(&arguments.output).ok() == Some(fs::canonicalize(&arguments.input)?);
+        if is_input && arrays.len() > 1 {
+            bail!("writing one array over {from} would lose the others; choose another output");
+        }
         arrays.retain(|array| array.name() == name);
         if arrays.is_empty() {
             bail!("{from} has no array named {name:?}; it has {names}");

@@ -58,6 +58,7 @@ fn a_refusal_names_the_way_out_and_writes_nothing() -> Result<()> {
         ("convert model.safetensors a.npy", 1, r#"one of ["weights", "b"] with `--array`"#),
         ("convert model.safetensors a.npz", 1, "add `--dtype f32`"),
         ("convert model.safetensors a.bin --array c", 1, r#"no array named "c""#),
+        ("convert model.safetensors model.safetensors --array b", 1, "would lose the others"),
         ("convert model.safetensors a.txt", 1, ".safetensors"),
         ("convert model.safetensors missing/a.safetensors", 1, "missing/a.safetensors"),
         ("convert model.safetensors a.npz --dtype f33", 2, "f33"),

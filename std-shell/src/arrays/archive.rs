@@ -28,6 +28,7 @@ pub(super) fn list(file: &[u8]) -> Result<(Format, Vec<Entry>)> {
     if zip.has_duplicate_names() {
         return Err(directory.damaged("two members have the same name"));
     }
+    check_directory(&mut zip, file)?;
     let names = zip.file_names().map(|name| name.map(|name| name.into_owned()));
     let names: zip::result::ZipResult<Vec<String>> = names.collect();
     let names = names.map_err(|error| directory.clone().damaged(error))?;
@@ -48,11 +49,43 @@ pub(super) fn list(file: &[u8]) -> Result<(Format, Vec<Entry>)> {
         let mut entries = Vec::new();
         for member in members(&mut zip, file, names, super::nd4j::is_model_member)? {
             let name = member.name.clone();
-            entries.extend(super::nd4j::list_member(&mut Cursor::new(file, Some(member)), &name)?);
+            entries.extend(super::nd4j::list_member(Cursor::new(file, Some(member)), &name)?);
         }
         return Ok((Format::Nd4j, entries));
     }
     Err(directory.unsupported("a zip file with neither .npy members nor those of a DL4J model"))
+}
+
+/// No checksum covers the count of members or their names, and a wrong one would hide an array.
+fn check_directory(zip: &mut ZipArchive<io::Cursor<&[u8]>>, file: &[u8]) -> Result<()> {
+    let from = |offset: u64| file.get(offset.try_into().ok()?..);
+    let length_at =
+        |offset: u64| from(offset)?.first_chunk().map(|&bytes| u16::from_le_bytes(bytes));
+    let mut next = zip.central_directory_start();
+    for index in 0..zip.len() {
+        let raw =
+            zip.by_index_raw(index).map_err(|error| Position::in_file(next).damaged(error))?;
+        let header = raw.header_start();
+        let own_name = length_at(header + 26).and_then(|len| from(header + 30)?.get(..len.into()));
+        let listed_name = length_at(next + 28).and_then(|len| from(next + 46)?.get(..len.into()));
+        if own_name != listed_name {
+            return Err(
+                Position::in_file(next).damaged("a member and the directory disagree on its name")
+            );
+        }
+        // The lengths of the name, the extra fields and the comment.
+        next += 46
+            + [28, 30, 32]
+                .map(|field| u64::from(length_at(next + field).unwrap_or(0)))
+                .iter()
+                .sum::<u64>();
+    }
+    match from(next).is_some_and(|rest| rest.starts_with(b"PK\x01\x02")) {
+        true => {
+            Err(Position::in_file(next).damaged("the directory has more members than it counts"))
+        }
+        false => Ok(()),
+    }
 }
 
 fn members(

@@ -57,9 +57,17 @@ pub fn write_whole<E: From<io::Error>>(
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         return fill(&File::create(path)?);
     }
+    if existing.is_none() && path.is_symlink() {
+        return Err(io::Error::new(io::ErrorKind::NotFound, "it is a link to nothing").into());
+    }
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().unwrap_or(&target);
-    let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    // A killed program leaves its draft behind, so the name says what it is.
+    let mut drafts = tempfile::Builder::new();
+    let draft = drafts
+        .prefix("tenure-")
+        .suffix(".partial")
+        .make_in(folder, |path| File::create_new(path))?;
     if let Some(existing) = existing {
         // A private file stays private. File systems without permissions may refuse.
         let _ = draft.as_file().set_permissions(existing.permissions());

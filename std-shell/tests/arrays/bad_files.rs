@@ -147,3 +147,44 @@ fn a_wrong_checksum_stops_a_save_and_leaves_the_old_file() {
     assert_eq!(std::fs::read(&path).unwrap(), b"old");
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
 }
+
+#[test]
+fn damage_that_would_hide_a_zip_member_is_refused() {
+    let refusal = |bytes: &[u8]| {
+        tenure::arrays::ArrayFile::from_bytes(bytes).map(drop).unwrap_err().to_string()
+    };
+    let last = |bytes: &[u8], text: &[u8]| {
+        bytes.windows(text.len()).rposition(|found| found == text).unwrap()
+    };
+    let member = npy("|u1", false, "(1,)", &[7]);
+    let clean = zipped(zip::CompressionMethod::Stored, &[("a.npy", &member), ("b.npy", &member)]);
+    assert_eq!(names(&clean), ["a", "b"]);
+
+    let (mut miscounted, end) = (clean.clone(), clean.len());
+    (miscounted[end - 14], miscounted[end - 12]) = (1, 1);
+    assert!(refusal(&miscounted).contains("more members than it counts"));
+    for letter in [0, 4] {
+        let mut renamed = clean.clone();
+        renamed[last(&clean, b"b.npy") + letter] ^= 1;
+        assert!(refusal(&renamed).contains("disagree on its name"));
+    }
+
+    let weights = nd4j("MIXED_DATA_TYPES", &[2], &[1], 2);
+    let normalizer = [
+        &string("NORMALIZER")[..],
+        &[0, 0, 0, 1],
+        &string("STANDARDIZE"),
+        &[0],
+        &weights,
+        &weights,
+    ]
+    .concat();
+    let mut model = zipped(
+        zip::CompressionMethod::Stored,
+        &[("coefficients.bin", &weights), ("normalizer.bin", &normalizer)],
+    );
+    assert_eq!(names(&model).len(), 3);
+    let kind = last(&model, b"STANDARDIZE");
+    model[kind] ^= 1;
+    assert!(refusal(&model).contains("does not match its checksum"));
+}

@@ -133,3 +133,10 @@ fn a_view_lies_in_the_file_or_says_why_not() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_data_set_whose_labels_are_its_features_has_both() {
+    let features = nd4j("MIXED_DATA_TYPES", &[2], &[1], 2);
+    assert_eq!(names(&[&[1 | 4][..], &features].concat()), ["features", "labels"]);
+    assert!(tenure::arrays::ArrayFile::from_bytes(&[&[4 | 8][..], &features].concat()).is_err());
+}

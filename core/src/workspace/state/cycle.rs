@@ -41,17 +41,22 @@ impl<B: Backing> State<B> {
     #[inline(always)]
     pub(in crate::workspace) fn end_cycle(&mut self, front: &Front) {
         self.is_open = false;
-        self.slots.end_all_loans();
-        self.rewind(front, Mark::default());
-        let resize = self.policy.end_cycle();
-        // Whatever makes requests take the slow path also needs work here.
-        if resize.is_some() || front.is_watched() || !self.ledger.is_empty() {
-            self.between_cycles(front, resize);
+        let offset = front.offset();
+        if offset < self.routine_below {
+            self.peak_live = self.peak_live.max(self.store.live() - front.size() + offset);
+            mark_dead::<B::Place>(front.start(), offset);
+            front.rewind(0);
+            self.policy.end_routine_cycle(offset);
+        } else {
+            self.end_any_cycle(front);
         }
     }
 
     #[inline(never)]
-    fn between_cycles(&mut self, front: &Front, resize: Option<Resize>) {
+    fn end_any_cycle(&mut self, front: &Front) {
+        self.slots.end_all_loans();
+        self.rewind(front, Mark::default());
+        let resize = self.policy.end_cycle();
         self.set_enabled(front, true);
         self.settle_from(front, 0);
         self.end_terms(front);
@@ -68,6 +73,7 @@ impl<B: Backing> State<B> {
                 let _ = self.store.shrink_to(0);
             }
         }
+        self.routine_below = if front.is_watched() { 0 } else { self.policy.routine_below() };
         self.tell(Some(Event::CycleEnded));
     }
 

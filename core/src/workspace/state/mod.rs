@@ -37,6 +37,9 @@ pub(super) struct State<B: Backing> {
     depth: usize,
     /// While a workspace is entered twice, two scopes can allocate, so nothing may rewind.
     pub(super) reentries: usize,
+    /// A cycle that only bumps, and ends below this offset, has nothing to teach or to settle.
+    /// Whatever else happens sets it to 0.
+    pub(super) routine_below: u64,
     peak_live: u64,
     refusals: u64,
     held_as_last_told: u64,
@@ -83,7 +86,9 @@ pub(super) trait Shared {
 
 impl<B: Backing> Shared for RefCell<State<B>> {
     fn state(&self) -> RefMut<'_, dyn Source + '_> {
-        self.borrow_mut()
+        let mut state = self.borrow_mut();
+        state.routine_below = 0;
+        state
     }
 }
 
@@ -105,6 +110,7 @@ impl<B: Backing> State<B> {
             is_open: false,
             depth: 0,
             reentries: 0,
+            routine_below: 0,
             peak_live: 0,
             refusals: 0,
             held_as_last_told: 0,
@@ -123,7 +129,8 @@ impl<B: Backing> State<B> {
     }
 
     /// Lets requests skip this state if they need nothing from it.
-    pub(super) fn choose_path(&self, front: &Front) {
+    pub(super) fn choose_path(&mut self, front: &Front) {
+        self.routine_below = 0;
         front.set_watched(self.hook.is_some() || !self.policy.bumps());
     }
 

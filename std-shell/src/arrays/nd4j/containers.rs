@@ -13,6 +13,7 @@ const NORMALIZER_MEMBER: &str = "normalizer.bin";
 
 const DATA_SET_PARTS: [(u8, &str); 4] =
     [(1, "features"), (2, "labels"), (8, "features_mask"), (16, "labels_mask")];
+const DATA_SET_LABELS_ARE_FEATURES: u8 = 4;
 const DATA_SET_METADATA: u8 = 32;
 
 /// ND4J has no signature, but every layout since 2016 leads with a short name in capitals.
@@ -49,17 +50,22 @@ pub(in crate::arrays) fn is_model_member(name: &str) -> bool {
     matches!(name, "coefficients.bin" | "updaterState.bin" | NORMALIZER_MEMBER)
 }
 
-pub(in crate::arrays) fn list_member(cursor: &mut Cursor, member: &str) -> Result<Vec<Entry>> {
+pub(in crate::arrays) fn list_member(mut cursor: Cursor, member: &str) -> Result<Vec<Entry>> {
     if member == NORMALIZER_MEMBER {
         // Another kind of normalizer must not keep the weights from being read.
         let is_known = cursor.remaining() >= STANDARDIZER.len() as u64
             && cursor.fixed("the normalizer's kind")? == *STANDARDIZER;
-        return if is_known { read_statistics(cursor) } else { Ok(Vec::new()) };
+        // Only the checksum tells another kind from a damaged one.
+        return if is_known {
+            read_statistics(&mut cursor)
+        } else {
+            cursor.verify().map(|()| Vec::new())
+        };
     }
     if cursor.remaining() == 0 {
         return Ok(Vec::new());
     }
-    let entry = array::read(cursor, member.trim_end_matches(".bin").to_owned())?;
+    let entry = array::read(&mut cursor, member.trim_end_matches(".bin").to_owned())?;
     cursor.expect_end().map(|()| vec![entry])
 }
 
@@ -72,10 +78,19 @@ fn read_statistics(cursor: &mut Cursor) -> Result<Vec<Entry>> {
 }
 
 fn read_data_set(cursor: &mut Cursor) -> Result<Vec<Entry>> {
+    let at = cursor.here();
     let [flags] = cursor.fixed("the data set's flags")?;
     let present = DATA_SET_PARTS.iter().filter(|(flag, _)| flags & flag != 0);
     let entries = present.map(|&(_, name)| array::read(cursor, name.to_owned()));
-    let entries = entries.collect::<Result<_>>()?;
+    let mut entries: Vec<Entry> = entries.collect::<Result<_>>()?;
+    if flags & DATA_SET_LABELS_ARE_FEATURES != 0
+        && entries.iter().all(|entry| entry.name != "labels")
+    {
+        let features = entries.first().filter(|entry| entry.name == "features");
+        let features =
+            features.ok_or_else(|| at.damaged("the labels are the features, which are absent"))?;
+        entries.insert(1, Entry { name: "labels".to_owned(), ..features.clone() });
+    }
     // Metadata is serialised Java objects, which are left unread.
     if flags & DATA_SET_METADATA == 0 {
         cursor.expect_end()?;

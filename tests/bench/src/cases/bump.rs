@@ -1,7 +1,6 @@
 //! Small mixed requests from one owner, with one byte written to each, and then a reset.
 
 use std::alloc::Layout;
-use std::hint::black_box;
 use std::ptr::NonNull;
 
 use bump_scope::traits::BumpAllocatorTyped;
@@ -14,10 +13,9 @@ use crate::workloads::small_layouts;
 const CAPACITY: usize = 512 * 1024;
 const CYCLES: usize = 50;
 
-/// The allocator passes through `black_box`, so its cursor stays in memory as in a real program.
-#[inline(always)]
+/// A function that is handed its allocator, so the cursor stays in memory as in a real program.
+#[inline(never)]
 pub fn fill<A>(layouts: &[Layout], allocator: &A, allocate: impl Fn(&A, Layout) -> NonNull<u8>) {
-    let allocator = black_box(allocator);
     for &layout in layouts {
         // SAFETY: the block is new, and at least 8 bytes long.
         unsafe { allocate(allocator, layout).write_volatile(1) };
