@@ -108,11 +108,16 @@ fn memory_rows(
 /// The most memory held with no limit.
 pub fn held(arguments: &Arguments) -> Result<Vec<Row>> {
     each_trace(arguments, |workload| {
-        let mut ours = unbacked(workload)?;
-        ours.pass()?;
-        memory_rows(workload, ours.pool.counters().peak_held_bytes, 1.02, |peer| {
-            peer.pass().and_then(|_| peer.held()).map(Some)
-        })
+        let held_with = |soft_cap| {
+            let pool = DevicePool::builder().soft_cap(soft_cap).build(Unbacked::new())?;
+            Replay::new(workload, pool.clone()).pass()?;
+            anyhow::Ok(pool.counters().peak_held_bytes)
+        };
+        let theirs = |peer: &mut Peer| peer.pass().and_then(|_| peer.held()).map(Some);
+        let mut rows = memory_rows(workload, held_with(true)?, 1.02, theirs)?;
+        let uncapped = held_with(false)? as f64 / workload.trace.peak_live_bytes() as f64;
+        rows.push(Row::alone(Unit::OverLive, &format!("{}, no soft cap", workload.name), uncapped));
+        Ok(rows)
     })
 }
 
