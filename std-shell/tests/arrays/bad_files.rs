@@ -156,7 +156,7 @@ fn damage_that_would_hide_a_zip_member_is_refused() {
     let last = |bytes: &[u8], text: &[u8]| {
         bytes.windows(text.len()).rposition(|found| found == text).unwrap()
     };
-    let member = npy("|u1", false, "(1,)", &[7]);
+    let member = npy("'|u1'", false, "(1,)", &[7]);
     let clean = zipped(zip::CompressionMethod::Stored, &[("a.npy", &member), ("b.npy", &member)]);
     assert_eq!(names(&clean), ["a", "b"]);
 

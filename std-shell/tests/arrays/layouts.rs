@@ -39,7 +39,10 @@ fn nd4j_containers_name_their_arrays() {
         [&string("NORMALIZER"), &[0, 0, 0, 1][..], &string(kind), rest].concat()
     };
     assert_eq!(names(&arrays(2)), ["arr_0", "arr_1"]);
-    assert_eq!(names(&[vec![1 | 4 | 8], arrays(2)].concat()), ["features", "features_mask"]);
+    assert_eq!(
+        names(&[vec![1 | 4 | 8], arrays(2)].concat()),
+        ["features", "labels", "features_mask"]
+    );
     assert_eq!(names(&[vec![3 | 32], arrays(2), vec![9]].concat()), ["features", "labels"]);
     let statistics = normalizer("STANDARDIZE", &[vec![1], arrays(4)].concat());
     let of_statistics = ["features_mean", "features_std", "labels_mean", "labels_std"];
