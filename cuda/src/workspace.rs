@@ -1,6 +1,6 @@
 //! Scoped and circular workspaces on a device.
 
-use tenure_core::workspace::{Scope, Workspace};
+use tenure_core::workspace::{Access, Scope, Workspace};
 use tenure_core::{Config, Counters, Error, Handle, Pod};
 
 use crate::mirrored::{Hold, Mirrored};
@@ -121,7 +121,7 @@ impl<'a, 's, D: Device> DeviceScope<'a, 's, D> {
 
     /// A handle's values, held for as long as the buffer lives. Only one buffer can hold them.
     pub fn get<T: Pod>(&self, handle: Handle<T>) -> Result<Mirrored<'a, T, D>, Error> {
-        let loan = self.scope.lend(handle, true)?;
+        let loan = self.scope.lend(handle, Access::READ | Access::WRITE)?;
         let len = loan.size() as usize / size_of::<T>();
         Ok(Mirrored::new(Hold::Loan(loan), self.queue, self.uses, len))
     }

@@ -7,6 +7,17 @@ use core::ops::{Deref, DerefMut};
 use super::buffer::host_pointer;
 use super::state::Shared;
 
+bitflags::bitflags! {
+    /// What a [`Loan`] is for.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Access: u8 {
+        /// Reading, which any number of loans can share.
+        const READ = 1;
+        /// Writing, which shuts out every other loan.
+        const WRITE = 2;
+    }
+}
+
 /// Holds a handle's data in place, on any backing, until it is dropped.
 pub struct Loan<'s> {
     pub(super) source: &'s dyn Shared,

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use super::buffer::host_pointer;
 use super::front::Front;
-use super::guards::{Loan, Ref, RefMut, values};
+use super::guards::{Access, Loan, Ref, RefMut, values};
 use super::slots::Key;
 use super::state::Source;
 use super::{Scope, Workspace};
@@ -51,9 +51,10 @@ impl<'s, P: 'static> Scope<'s, P> {
         self.source.state().release(self.front, retyped(handle))
     }
 
-    /// Holds a handle's data and gives its address, on any backing. An exclusive loan is refused
-    /// while there is any other, and a shared one while there is an exclusive one.
-    pub fn lend<T>(&self, handle: Handle<T>, is_exclusive: bool) -> Result<Loan<'s>, Error> {
+    /// Holds a handle's data and gives its address, on any backing. It is refused while another
+    /// loan is in the way.
+    pub fn lend<T>(&self, handle: Handle<T>, access: Access) -> Result<Loan<'s>, Error> {
+        let is_exclusive = access.contains(Access::WRITE);
         let (address, size) = self.source.state().lend(retyped(handle), is_exclusive)?;
         Ok(Loan { source: self.source, slot: handle.slot, address, size })
     }
@@ -62,12 +63,12 @@ impl<'s, P: 'static> Scope<'s, P> {
 impl<'s> Scope<'s> {
     /// A handle's values, unless they are gone or being written.
     pub fn get<T: Pod>(&self, handle: Handle<T>) -> Result<Ref<'s, T>, Error> {
-        Ok(Ref(self.lend(handle, false)?, PhantomData))
+        Ok(Ref(self.lend(handle, Access::READ)?, PhantomData))
     }
 
     /// A handle's values to write, unless they are gone or another guard holds them.
     pub fn get_mut<T: Pod>(&self, handle: Handle<T>) -> Result<RefMut<'s, T>, Error> {
-        Ok(RefMut(Ref(self.lend(handle, true)?, PhantomData), PhantomData))
+        Ok(RefMut(Ref(self.lend(handle, Access::READ | Access::WRITE)?, PhantomData), PhantomData))
     }
 }
 

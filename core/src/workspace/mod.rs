@@ -16,7 +16,7 @@ use core::cell::RefCell;
 use core::fmt;
 
 pub use buffer::{Buffer, Scratch};
-pub use guards::{Loan, Ref, RefMut};
+pub use guards::{Access, Loan, Ref, RefMut};
 pub use reentrant::Reentrant;
 pub use scope::Scope;
 
