@@ -18,22 +18,8 @@ if ! command -v qemu-aarch64 > /dev/null || [ ! -f "$(libc)" ] ||
     qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 fi
 
-# Where rustup cannot supply the target, `std` is built from its source.
-sysroot=$(rustc --print sysroot)
-build_std=
-if [ ! -d "$sysroot/lib/rustlib/$target" ] && ! timeout 60 rustup target add $target 2> /dev/null; then
-  library=lib/rustlib/src/rust/library
-  if [ ! -d "$sysroot/$library" ]; then
-    version=$(rustc --version | cut -d' ' -f2)
-    prefix=$CARGO_TARGET_DIR/rust-src-$version
-    if [ ! -d "$prefix/$library" ]; then
-      micromamba create -q -y -p "$prefix" -c conda-forge --no-deps "rust-src=$version"
-    fi
-    export __CARGO_TESTS_ONLY_SRC_ROOT=$prefix/$library
-  fi
-  export RUSTC_BOOTSTRAP=1
-  build_std=-Zbuild-std
-fi
+. tests/targets.sh
+get_targets -Zbuild-std $target
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 # The oldest 64-bit core, so that an instruction from a later extension would fault.

@@ -17,26 +17,8 @@ if ! command -v qemu-system-arm > /dev/null || ! command -v size > /dev/null; th
   $as_root apt-get install -qq -y --no-install-recommends qemu-system-arm binutils
 fi
 
-sysroot=$(rustc --print sysroot)
-has_targets() {
-  for target in $m0 $m4 $riscv; do [ -d "$sysroot/lib/rustlib/$target" ] || return 1; done
-}
-
-# Where rustup cannot supply the targets, `core` is built from its source.
-build_std=
-if ! has_targets && ! timeout 60 rustup target add $m0 $m4 $riscv 2> /dev/null; then
-  library=lib/rustlib/src/rust/library
-  if [ ! -d "$sysroot/$library" ]; then
-    version=$(rustc --version | cut -d' ' -f2)
-    prefix=$CARGO_TARGET_DIR/rust-src-$version
-    if [ ! -d "$prefix/$library" ]; then
-      micromamba create -q -y -p "$prefix" -c conda-forge --no-deps "rust-src=$version"
-    fi
-    export __CARGO_TESTS_ONLY_SRC_ROOT=$prefix/$library
-  fi
-  export RUSTC_BOOTSTRAP=1
-  build_std=-Zbuild-std=core
-fi
+. ../targets.sh
+get_targets -Zbuild-std=core $m0 $m4 $riscv
 
 cargo fmt --check
 cargo build --locked --release $build_std --target $m0 --target $m4
