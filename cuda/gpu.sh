@@ -25,9 +25,9 @@ step cargo run --release -- replay --on cuda
 step cargo run --release -p tenure-bench -- device-call device-step device-streams \
   matrix-dense matrix-sparse matrix-eviction
 if python3 -c 'import tenure, torch, torchvision, transformers' 2>/dev/null; then
-  step python3 cuda/plugin/bench/allocators.py --limit-gib "${LIMIT_GIB:-16}"
+  step python3 std-shell/plugin/bench/allocators.py --limit-gib "${LIMIT_GIB:-16}"
 else
-  echo "skipped PyTorch: pip install ./cuda/plugin torch torchvision transformers" >&2
+  echo "skipped PyTorch: pip install ./std-shell/plugin torch torchvision transformers" >&2
 fi
 
 for command in "${failed[@]}"; do echo "failed: $command" >&2; done

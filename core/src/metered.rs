@@ -22,6 +22,10 @@ impl<B: Backing> Metered<B> {
         Self { backing, held: 0, peak_held: 0, calls: 0, moves: 0, waits: 0, drains: 0 }
     }
 
+    pub(crate) fn inner(&mut self) -> &mut B {
+        &mut self.backing
+    }
+
     pub(crate) fn held(&self) -> u64 {
         self.held
     }

@@ -1,5 +1,12 @@
 //! Tensor memory from a microcontroller to a GPU.
 //!
+//! One line puts a program's large blocks on a pool that reuses them with no page faults:
+//!
+//! ```standalone_crate
+//! #[global_allocator]
+//! static GLOBAL: tenure::Tenure = tenure::Tenure;
+//! ```
+//!
 //! A [`Workspace`] learns how much a cycle of your work needs, and from then on serves it with no
 //! system call:
 //!
@@ -26,6 +33,7 @@ pub mod arrays;
 mod debug;
 #[cfg(feature = "file")]
 pub mod file;
+mod global;
 #[cfg(feature = "graph")]
 pub mod graph;
 #[cfg(feature = "matrix-market")]
@@ -43,10 +51,12 @@ pub mod trace;
 #[cfg(feature = "write-whole")]
 mod whole;
 
+pub use global::Tenure;
 pub use ram::Ram;
 pub use tenure_core::*;
 #[cfg(feature = "cuda")]
 pub use tenure_cuda as cuda;
+pub use tenure_host::HostStatistics;
 #[cfg(feature = "text")]
 pub use text::TextError;
 #[cfg(feature = "write-whole")]

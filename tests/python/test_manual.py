@@ -13,7 +13,7 @@ from pathlib import Path
 from support import RESNET, ROOT, InFolder, tenure
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PLUGIN = ROOT / "cuda/plugin/python"
+PLUGIN = ROOT / "std-shell/plugin/python"
 SAMPLES = ROOT / "tests/samples"
 # Where the files of a package's targets are, by the flag that names one.
 FOLDERS = {"--test": "tests", "--example": "examples"}
@@ -119,7 +119,7 @@ class Manual(InFolder):
                 self.passes("cc", "-Werror", "-c", "block.c", "-I", PLUGIN / "tenure/include")
 
     def test_the_python_runs(self) -> None:
-        shutil.copy(ROOT / "cuda/plugin/tests/stand_in/cupy.py", self.folder)
+        shutil.copy(ROOT / "std-shell/plugin/tests/stand_in/cupy.py", self.folder)
         for page, block in blocks("python"):
             with self.subTest(page=page.name):
                 self.passes(sys.executable, "-B", self.saved("block.py", block.encode()))

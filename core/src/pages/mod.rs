@@ -214,7 +214,7 @@ impl Pages {
         (self.first + page as u64) << self.shift
     }
 
-    fn addresses(&self, pages: Range<usize>) -> Range<u64> {
+    pub(crate) fn addresses(&self, pages: Range<usize>) -> Range<u64> {
         self.address(pages.start)..self.address(pages.end)
     }
 
@@ -346,11 +346,21 @@ impl Pages {
             while in_place && start > lowest && self.idle.contains(start - 1) {
                 start -= 1;
             }
-            backing.release(self.addresses(start..last + 1))?;
-            for page in start..=last {
-                self.idle.remove(page);
-                self.spare_frames.push(core::mem::replace(&mut self.pages[page].frame, NO_FRAME));
-            }
+            self.release(backing, start..last + 1)?;
+        }
+        Ok(())
+    }
+
+    /// Gives idle pages back that have no other address.
+    pub(crate) fn release<B: Backing>(
+        &mut self,
+        backing: &mut Metered<B>,
+        pages: Range<usize>,
+    ) -> Result<(), BackingError> {
+        backing.release(self.addresses(pages.clone()))?;
+        for page in pages {
+            self.idle.remove(page);
+            self.spare_frames.push(core::mem::replace(&mut self.pages[page].frame, NO_FRAME));
         }
         Ok(())
     }

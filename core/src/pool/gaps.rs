@@ -237,6 +237,16 @@ impl<R: Storage> Gaps<R> {
         Some(first)
     }
 
+    /// Makes one block of two neighbours, under the record of the second.
+    #[cfg(feature = "alloc")]
+    pub(super) fn join_blocks(&mut self, first: u32, second: u32) {
+        let &Record { offset, size, left, .. } = self.at(first);
+        self.at_mut(left).right = second;
+        let joined = self.at_mut(second);
+        (joined.offset, joined.size, joined.left) = (offset, joined.size + size, left);
+        self.give_spare(first);
+    }
+
     /// Makes `block` a taken record for the first `size` bytes of `index`, whose size is left as is.
     #[inline(always)]
     fn insert_before(&mut self, index: u32, block: u32, size: u64) {

@@ -7,6 +7,8 @@ mod gaps;
 mod records;
 #[cfg(feature = "alloc")]
 mod region;
+#[cfg(feature = "alloc")]
+mod resize;
 
 use core::ops::Range;
 

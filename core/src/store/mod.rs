@@ -1,5 +1,6 @@
 //! A pool whose blocks have memory behind them: placement, pages and the limit, joined.
 
+mod heap;
 mod planned;
 mod segments;
 
@@ -11,6 +12,7 @@ use crate::metered::{Metered, mark_dead, mark_live};
 use crate::pages::Pages;
 use crate::pool::{Block, Cut, Growable, Pool, check_request};
 use crate::{BackingError, Error, MIB, OutOfMemory, Shortage};
+pub use heap::Heap;
 use planned::{Planning, Script, frugal_cap};
 
 #[derive(Debug)]
@@ -22,7 +24,8 @@ pub(crate) struct Store<B: Backing> {
     pub(crate) backing: Metered<B>,
     limit: Option<u64>,
     soft_cap: Option<bool>,
-    idle_first: bool,
+    /// Takes the place of the soft cap while one request is served.
+    cap_for_request: Option<u64>,
     peak_live: u64,
     planning: Option<Box<Planning>>,
     script: Script,
@@ -38,7 +41,7 @@ impl<B: Backing> Store<B> {
             backing,
             limit,
             soft_cap,
-            idle_first: false,
+            cap_for_request: None,
             peak_live: 0,
             planning: None,
             script: Script::default(),
@@ -112,9 +115,9 @@ impl<B: Backing> Store<B> {
 
     /// As [`Self::allocate`], but all idle memory is used up before any new memory is taken.
     pub(crate) fn allocate_from_idle(&mut self, size: u64, align: u64) -> Result<Block, Error> {
-        self.idle_first = true;
+        self.cap_for_request = Some(0);
         let block = self.allocate(size, align);
-        self.idle_first = false;
+        self.cap_for_request = None;
         block
     }
 
@@ -199,7 +202,7 @@ impl<B: Backing> Store<B> {
         let peak = self.peak_live.max(self.live());
         let expects_plan = self.planning.as_ref().is_some_and(|planning| planning.expects_plan());
         let soft = match paging {
-            _ if self.idle_first => 0,
+            _ if let Some(cap) = self.cap_for_request => cap,
             // In RAM an idle page is cheap and a fault is not.
             _ if !self.soft_cap.unwrap_or(expects_plan || paging != Some(Paging::InPlace)) => {
                 u64::MAX

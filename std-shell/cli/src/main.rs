@@ -11,6 +11,7 @@ mod output;
 mod plan;
 mod replay;
 mod report;
+mod run;
 mod workload;
 
 use std::io::{self, Write};
@@ -31,6 +32,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, and its children, with their large requests served by the host pool.
+    Run(run::Arguments),
+    /// Print the path of the library that `run` preloads, for use in LD_PRELOAD.
+    Library,
     /// Serve a recorded workload, check that nothing was overwritten, and report time and memory.
     Replay(replay::Arguments),
     /// Place the buffers of a CSV, a .tflite or .onnx model, or a trace in the least memory.
@@ -50,6 +55,8 @@ enum Command {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let answer = match arguments.command {
+        Command::Run(run) => Err(run::run(&run)),
+        Command::Library => run::library(),
         Command::Replay(replay) => replay::run(&replay),
         Command::Plan(plan) => plan::run(&plan),
         Command::Inspect(inspect) => inspect::run(&inspect),
@@ -63,7 +70,7 @@ fn main() -> ExitCode {
         Err(error) => {
             // If standard error is closed too, the exit code is all that is left.
             let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
+            error.downcast_ref().map_or(ExitCode::FAILURE, run::NotStarted::exit_code)
         }
     }
 }

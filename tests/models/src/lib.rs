@@ -7,6 +7,8 @@ pub mod arrays;
 pub mod device;
 pub mod graph;
 pub mod handles;
+#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
+pub mod host;
 pub mod logs;
 pub mod matrix_market;
 pub mod plan_csv;

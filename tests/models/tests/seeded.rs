@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 macro_rules! seeded {
-    ($($model:ident),*) => {
+    ($($(#[$only:meta])? $model:ident),*) => {
         proptest! {
             #![proptest_config(ProptestConfig {
                 rng_seed: RngSeed::Fixed(1),
@@ -13,6 +13,7 @@ macro_rules! seeded {
             })]
             $(
                 #[test]
+                $(#[$only])?
                 fn $model(bytes in prop::collection::vec(any::<u8>(), 0..2000)) {
                     tenure_models::$model::run(&bytes);
                 }
@@ -27,6 +28,8 @@ seeded!(
     device,
     graph,
     handles,
+    #[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
+    host,
     logs,
     matrix_market,
     plan_csv,

@@ -3,21 +3,29 @@
 import ctypes
 import dataclasses
 import os
+from collections.abc import Iterable
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint64, c_void_p
 from pathlib import Path
+from typing import Any
 
 OK, OUT_OF_MEMORY, BAD_ARGUMENT = 0, 1, 2
 BUSY, IO_ERROR, FORKED = 6, 7, 8
 NO_LIMIT = 2**64 - 1
+# The libraries that the device pool has been put under.
+installed: set[str] = set()
 
 
 class TenureError(RuntimeError):
     """Tenure could not do what was asked. The message says why."""
 
 
+class NoGpuError(TenureError):
+    """There is no driver, or no library that would use it."""
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Statistics:
-    """One device's figures. Later versions may add to them."""
+    """The figures of one GPU's pool, or of the host pool. Later versions may add to them."""
 
     live_bytes: int
     peak_live_bytes: int
@@ -35,6 +43,15 @@ class Statistics:
     limit_bytes: int | None
     device_bytes: int
     is_simulated: bool
+
+
+def statistics_from(values: Iterable[int]) -> Statistics:
+    """`values` are in the order of the fields, as C has them."""
+    names = [field.name for field in dataclasses.fields(Statistics)]
+    raw: dict[str, Any] = dict(zip(names, values))
+    figures = Statistics(**raw)
+    limit = None if figures.limit_bytes == NO_LIMIT else figures.limit_bytes
+    return dataclasses.replace(figures, limit_bytes=limit, is_simulated=bool(figures.is_simulated))
 
 
 def _find() -> Path:
@@ -76,12 +93,9 @@ def open_devices() -> list[int]:
 
 
 def statistics(device: int) -> Statistics:
-    names = [field.name for field in dataclasses.fields(Statistics)]
-    raw = (c_uint64 * len(names))()
+    raw = (c_uint64 * len(dataclasses.fields(Statistics)))()
     check(c.tenure_get_statistics(pool(device), raw, ctypes.sizeof(raw)))
-    figures = Statistics(**dict(zip(names, raw)))
-    limit = None if figures.limit_bytes == NO_LIMIT else figures.limit_bytes
-    return dataclasses.replace(figures, limit_bytes=limit, is_simulated=bool(figures.is_simulated))
+    return statistics_from(raw)
 
 
 def address_of(name: str) -> int:

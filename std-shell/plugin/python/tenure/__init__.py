@@ -1,15 +1,21 @@
-"""A GPU memory pool for PyTorch and CuPy. Call `tenure.install()` before anything uses the GPU."""
+"""Memory pools for unchanged programs: run `python -m tenure script.py`.
+
+That serves the CPU, and the GPU under PyTorch and CuPy if there is one. To serve the GPU alone,
+call `tenure.install()` before anything uses it.
+"""
 
 import importlib
 import importlib.util
 import os
 import warnings
 from types import ModuleType
+from typing import Literal
 
-from . import _library, _trace
+from . import _host, _library, _trace
 from ._library import Statistics, TenureError
 from ._library import c as _c
 from ._library import check as _check
+from ._library import installed as _installed
 from ._sizes import parse_size as _parse_size
 from ._trace import start_trace, stop_trace
 
@@ -27,7 +33,6 @@ __all__ = [
     "trim",
 ]
 
-_installed: set[str] = set()
 _steps_are_marked = False
 
 
@@ -50,9 +55,11 @@ def install(
     wanted = {"torch": torch, "cupy": cupy}
     adapters = {name: found for name in wanted if (found := _adapter(name, wanted[name]))}
     if not adapters and not _installed:
-        raise TenureError("there is nothing to install under: get PyTorch or CuPy, built for CUDA")
+        raise _library.NoGpuError(
+            "there is nothing to install under: get PyTorch or CuPy, built for CUDA"
+        )
     if limit_bytes is not None:
-        set_limit(limit_bytes)
+        _check(_c.tenure_shared_set_limit(limit_bytes))
     for name, adapter in adapters.items():
         adapter.install(_after_optimizer_step)
         _installed.add(name)
@@ -67,8 +74,10 @@ def _prepare() -> None:
     try:
         _check(_c.tenure_shared_prepare(_parse_size(simulated) if simulated else 0))
     except TenureError as error:
-        advice = "" if simulated else ". Check that `nvidia-smi` works here, or leave Tenure out"
-        raise TenureError(f"{error}{advice}") from None
+        if simulated:
+            raise
+        advice = "Check that `nvidia-smi` works here, or leave Tenure out"
+        raise _library.NoGpuError(f"{error}. {advice}") from None
 
 
 def _adapter(name: str, is_wanted: bool | None) -> ModuleType | None:
@@ -93,28 +102,44 @@ def _adapter(name: str, is_wanted: bool | None) -> ModuleType | None:
     return adapter
 
 
-def set_limit(limit: int | str | None) -> None:
-    """The most memory to hold on each GPU: bytes, text such as `"8GiB"`, or `None` for no limit."""
-    _check(_c.tenure_shared_set_limit(_library.NO_LIMIT if limit is None else _parse_size(limit)))
+def set_limit(limit: int | str | None, device: Literal["cpu"] | None = None) -> None:
+    """The most memory to hold: bytes, text such as `"8GiB"`, or `None` for no limit.
+
+    It is for each GPU, unless `device` is `"cpu"` or only the CPU is served.
+    """
+    if device not in (None, "cpu"):
+        raise ValueError(f'{device!r} cannot have a limit of its own: leave it out, or give "cpu"')
+    size = _library.NO_LIMIT if limit is None else _parse_size(limit)
+    if device == "cpu" or _host.is_default():
+        _host.set_limit(size)
+    else:
+        _check(_c.tenure_shared_set_limit(size))
 
 
-def statistics(device: int | None = None) -> Statistics:
-    """A GPU's figures. By default those of the first that is in use."""
+def statistics(device: int | Literal["cpu"] | None = None) -> Statistics:
+    """The figures of a GPU or of `"cpu"`.
+
+    By default those of the first GPU that is in use, or of the CPU if only that is served.
+    """
+    if device == "cpu" or (device is None and _host.is_default()):
+        return _host.statistics()
     if device is None:
         device = min(_library.open_devices(), default=0)
-    if not 0 <= device < 2**31:
+    if isinstance(device, str) or not 0 <= device < 2**31:
         raise ValueError(f"there is no device {device}")
     return _library.statistics(device)
 
 
 def reset_peak() -> None:
     """Lowers every peak to the figure as it stands."""
+    _host.reset_peak()
     for device in _library.open_devices():
         _check(_c.tenure_reset_peak(_library.pool(device)))
 
 
 def trim() -> None:
-    """Waits for the GPUs, and gives all idle memory back to the driver."""
+    """Waits for the GPUs, and gives all idle memory back to the driver and the system."""
+    _host.trim()
     for device in _library.open_devices():
         _check(_c.tenure_trim(_library.pool(device)))
 
@@ -126,7 +151,7 @@ def forget_stream(handle: int) -> None:
 
 
 def end_step() -> None:
-    """Marks the end of a step of work that repeats, from which the pool learns a plan.
+    """Marks the end of a step of work that repeats, for traces and for the GPU's plan.
 
     Until the first call, each step of a PyTorch optimiser counts as one.
     """
@@ -141,6 +166,7 @@ def _after_optimizer_step() -> None:
 
 
 def _mark_step() -> None:
+    _host.end_step()
     for device in _library.open_devices():
         status = _c.tenure_end_step(_library.pool(device))
         # A forked worker may well train on the CPU.

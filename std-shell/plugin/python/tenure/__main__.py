@@ -1,12 +1,15 @@
-"""Runs an unchanged script with Tenure's pool under PyTorch and CuPy."""
+"""Runs an unchanged script on Tenure's pools: the CPU's, and the GPU's if there is one."""
 
 import argparse
 import os
 import runpy
 import sys
 
-from . import TenureError, install
+from . import TenureError, _after_optimizer_step, _host, install, set_limit, start_trace
+from ._library import NoGpuError
+from ._restart import restart_on_the_pool
 from ._sizes import parse_size
+from ._steps import after_each_optimizer_step
 
 
 def _size(text: str) -> int:
@@ -16,9 +19,22 @@ def _size(text: str) -> int:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
+def _serve(limit: int | None, trace: str | None) -> None:
+    try:
+        install(limit=limit, trace=trace)
+    except NoGpuError:
+        if limit is not None:
+            set_limit(limit, "cpu")
+        if trace is not None:
+            if not _host.IS_SERVING:
+                raise
+            start_trace(trace)
+            after_each_optimizer_step(_after_optimizer_step)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m tenure", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--limit", type=_size, metavar="SIZE", help="the most to hold on each GPU")
+    parser.add_argument("--limit", type=_size, metavar="SIZE", help="the most to hold on each GPU, or else on the CPU")
     parser.add_argument("--trace", metavar="FILE", help="record a trace for `tenure replay`")
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
     # One remainder, so that the script gets its arguments exactly as they were typed.
@@ -30,8 +46,9 @@ def main() -> None:
     script = command[0]
     if not options.is_module and not os.path.exists(script):
         sys.exit(f"tenure: there is no script {script}")
+    restart_on_the_pool()
     try:
-        install(limit=options.limit, trace=options.trace)
+        _serve(options.limit, options.trace)
     except (TenureError, OSError, ValueError) as error:
         sys.exit(f"tenure: {error}")
 

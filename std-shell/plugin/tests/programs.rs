@@ -49,7 +49,7 @@ fn the_c_program_passes() {
 fn pytorchs_plain_hooks_order_streams_and_throw() {
     let folder = tempfile::tempdir().unwrap();
     let driver = folder.path().join("libcuda.so");
-    let source = "../tests/stand_in/driver.c";
+    let source = "../../cuda/tests/stand_in/driver.c";
     if run(Command::new("cc")
         .current_dir(HERE)
         .args(["-shared", "-fPIC", source, "-o"])
@@ -67,5 +67,8 @@ fn the_python_package_passes() {
         .args(["-B", "-m", "unittest", "discover", "--verbose", "--start-directory", "tests"])
         .current_dir(HERE)
         .env("PYTHONPATH", Path::new(HERE).join("python"))
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+        // It is there when the whole workspace is tested.
+        .env("TENURE_COMMAND", library().with_file_name("../tenure"))
         .env("TENURE_LIBRARY", library()));
 }

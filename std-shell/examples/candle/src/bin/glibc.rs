@@ -1,0 +1,5 @@
+//! The server on the system's allocator.
+
+fn main() -> anyhow::Result<()> {
+    tenure_candle::serve()
+}

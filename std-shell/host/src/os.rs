@@ -1,0 +1,198 @@
+//! The system calls. None of them allocates.
+
+use core::ffi::{c_int, c_void};
+use core::fmt::{self, Write};
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::ptr;
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+}
+
+const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+const WRITABLE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+
+/// The calling thread's `errno`.
+pub fn errno() -> c_int {
+    // SAFETY: the C library gives each thread a valid one.
+    unsafe { *libc::__errno_location() }
+}
+
+/// Sets the calling thread's `errno`.
+pub fn set_errno(code: c_int) {
+    // SAFETY: as in `errno`.
+    unsafe { *libc::__errno_location() = code };
+}
+
+/// The calling process.
+pub fn process_id() -> libc::pid_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::getpid() }
+}
+
+/// The size of the system's ordinary pages.
+pub fn small_page() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+/// Runs calls that are cancellation points, which `malloc` and `free` must not be.
+pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
+    const DISABLE: c_int = 1;
+    let mut before = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { pthread_setcancelstate(DISABLE, &mut before) };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { pthread_setcancelstate(before, &mut before) };
+    result
+}
+
+/// Writes one line to a file descriptor. A long one is cut short.
+pub fn tell(descriptor: c_int, message: fmt::Arguments) {
+    let mut line = heapless::String::<1024>::new();
+    let _ = writeln!(line, "tenure: {message}");
+    // SAFETY: the pointer and length are those of `line`.
+    without_cancellation(|| unsafe { libc::write(descriptor, line.as_ptr().cast(), line.len()) });
+}
+
+/// Ends the process, where going on would corrupt its data.
+pub fn die(message: fmt::Arguments) -> ! {
+    tell(libc::STDERR_FILENO, message);
+    // SAFETY: it has no preconditions.
+    unsafe { libc::abort() }
+}
+
+/// What the process has used so far.
+pub fn usage() -> libc::rusage {
+    let mut usage = MaybeUninit::zeroed();
+    // SAFETY: the pointer is to a local, for which zeros are valid too.
+    unsafe {
+        libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr());
+        usage.assume_init()
+    }
+}
+
+/// The time since some moment that never changes, to a few milliseconds.
+pub(crate) fn now() -> core::time::Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
+    core::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+pub(crate) fn pointer<T>(address: u64) -> *mut T {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
+
+fn parts(range: &Range<u64>) -> (*mut c_void, usize) {
+    (pointer(range.start), (range.end - range.start) as usize)
+}
+
+fn checked(status: c_int) -> Result<(), c_int> {
+    if status == 0 { Ok(()) } else { Err(errno()) }
+}
+
+/// Where the kernel would put a new mapping.
+pub(crate) fn next_mapping() -> Result<u64, c_int> {
+    // SAFETY: a new mapping where the kernel likes disturbs nothing, and nothing has seen it.
+    unsafe {
+        let probe = libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, PRIVATE, -1, 0);
+        if probe == libc::MAP_FAILED {
+            return Err(errno());
+        }
+        libc::munmap(probe, 1);
+        Ok(probe.addr() as u64)
+    }
+}
+
+/// Maps zeros at `range`, unless anything is there already.
+pub(crate) fn map(range: &Range<u64>) -> Result<(), c_int> {
+    let (start, len) = parts(range);
+    // SAFETY: this flag never replaces a mapping.
+    let got =
+        unsafe { libc::mmap(start, len, WRITABLE, PRIVATE | libc::MAP_FIXED_NOREPLACE, -1, 0) };
+    if got == libc::MAP_FAILED {
+        return Err(errno());
+    }
+    if got.expose_provenance() != start.addr() {
+        // Before Linux 4.17 the address is only a hint.
+        // SAFETY: nothing has seen the new mapping.
+        unsafe { libc::munmap(got, len) };
+        return Err(libc::EEXIST);
+    }
+    Ok(())
+}
+
+/// Replaces a mapping by zeros, without its page tables and its advice.
+///
+/// # Safety
+/// The caller must have mapped the range, and nothing may need its bytes.
+pub(crate) unsafe fn map_again(range: &Range<u64>) -> bool {
+    let (start, len) = parts(range);
+    // SAFETY: passed on to the caller.
+    let got = unsafe { libc::mmap(start, len, WRITABLE, PRIVATE | libc::MAP_FIXED, -1, 0) };
+    got == start || still_mapped(range)
+}
+
+/// Puts the memory of `from` in place of that at `to`, and unmaps `from`. After a failure `from`
+/// is as it was, and `to` has its old bytes or zeros.
+///
+/// # Safety
+/// The caller must have mapped both ranges. Nothing may need the bytes at `to`, or use `from`.
+pub(crate) unsafe fn remap(from: &Range<u64>, to: u64) -> bool {
+    let ((start, len), target) = (parts(from), pointer::<c_void>(to));
+    let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+    // SAFETY: passed on to the caller.
+    let got = unsafe { libc::mremap(start, len, len, flags, target) };
+    got == target || still_mapped(&(to..to + len as u64))
+}
+
+/// Older kernels unmap the target of a call before they find that it fails. This mends the hole,
+/// and returns `false` for the failed call.
+#[cold]
+fn still_mapped(range: &Range<u64>) -> bool {
+    let (start, len) = parts(range);
+    // SAFETY: on anonymous memory the call only checks that the range is mapped.
+    let is_mapped = unsafe { libc::syscall(libc::SYS_msync, start, len, libc::MS_ASYNC) } == 0;
+    if !is_mapped && map(range).is_err() {
+        die(format_args!("the kernel unmapped memory that it then could not replace"));
+    }
+    false
+}
+
+/// # Safety
+/// The caller must have mapped the range, and nothing may use it.
+pub(crate) unsafe fn unmap(range: &Range<u64>) -> Result<(), c_int> {
+    let (start, len) = parts(range);
+    // SAFETY: passed on to the caller.
+    checked(unsafe { libc::munmap(start, len) })
+}
+
+/// Gives the memory back and keeps the addresses.
+///
+/// # Safety
+/// The caller must have mapped the range, and nothing may need its bytes.
+pub(crate) unsafe fn discard(range: &Range<u64>) {
+    let (start, len) = parts(range);
+    // SAFETY: passed on to the caller.
+    unsafe { libc::madvise(start, len, libc::MADV_DONTNEED) };
+}
+
+/// Asks for huge pages, or forbids them. A kernel that has none refuses, which does no harm.
+pub(crate) fn advise_huge(range: &Range<u64>, is_wanted: bool) {
+    let (start, len) = parts(range);
+    let advice = if is_wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
+    // SAFETY: this advice changes no byte.
+    unsafe { libc::madvise(start, len, advice) };
+}
+
+/// The bytes of one page of the pool that have been touched.
+pub(crate) fn resident_bytes(page: u64) -> u64 {
+    use crate::pool::PAGE;
+    let mut flags = [0u8; PAGE as usize / 4096];
+    // SAFETY: the kernel writes one byte for each small page, and those are 4 KiB at least.
+    unsafe { libc::mincore(pointer(page), PAGE as usize, flags.as_mut_ptr()) };
+    flags.iter().map(|flag| u64::from(flag & 1)).sum::<u64>() * small_page()
+}

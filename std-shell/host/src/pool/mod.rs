@@ -1,0 +1,414 @@
+//! The pool with one owner: the core's placement and page policy over the process's memory.
+
+mod density;
+mod memory;
+mod retention;
+
+use core::ops::Range;
+use core::ptr::NonNull;
+
+use hashbrown::HashMap;
+use rustc_hash::FxBuildHasher;
+use tenure_core::{Block, Error, Heap, Shortage};
+
+pub(crate) use memory::PAGE;
+pub(crate) use retention::TICK;
+
+use crate::trace::Tracing;
+use crate::{HostStatistics, os};
+use density::{Fresh, GIANT, History};
+use memory::{GRAIN, Memory, whole_pages};
+use retention::{Retention, UNATTENDED, Verdict};
+
+/// Why the pool did not serve a request. Nothing has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// It would pass the limit, and so must fail.
+    Limit,
+    /// Anything else. The system's allocator may yet serve it.
+    Unable,
+}
+
+#[derive(Debug)]
+struct Entry {
+    block: Block,
+    /// The number of the request that gave it this size.
+    id: u64,
+    is_zeroed: bool,
+}
+
+fn bytes_of(block: &Block) -> Range<u64> {
+    block.address()..block.address() + block.size()
+}
+
+/// A new block.
+#[derive(Debug)]
+#[must_use]
+pub struct Granted {
+    start: NonNull<u8>,
+    /// What has still to be cleared. That is left until the pool's lock is released.
+    dirty: heapless::Vec<Range<u64>, 8>,
+}
+
+impl Granted {
+    /// Clears the block if that was asked for, and returns its start.
+    ///
+    /// # Safety
+    /// The block must not have been freed, nor its pool dropped.
+    pub unsafe fn finish(self) -> NonNull<u8> {
+        // SAFETY: the ranges lie in the block, which nothing else has seen.
+        self.dirty.into_iter().for_each(|range| unsafe { clear(range) });
+        self.start
+    }
+}
+
+unsafe fn clear(range: Range<u64>) {
+    // SAFETY: the caller owns the range.
+    unsafe { os::pointer::<u8>(range.start).write_bytes(0, (range.end - range.start) as usize) };
+}
+
+/// Blocks that are known by their address, as `malloc`'s are.
+#[derive(Debug)]
+pub struct HostPool {
+    heap: Heap<Memory>,
+    blocks: HashMap<u64, Entry, FxBuildHasher>,
+    history: History,
+    /// The newest giant block of a size that nothing is known of.
+    on_trial: Option<u64>,
+    retention: Retention,
+    figures: HostStatistics,
+    /// The requests of the processes that this one was forked from.
+    first_id: u64,
+    pub(crate) tracing: Tracing,
+}
+
+impl HostPool {
+    /// `None` if the process has no addresses or no memory to spare.
+    pub fn new() -> Option<Self> {
+        Some(Self {
+            heap: Heap::new(Memory::new()?).ok()?,
+            blocks: HashMap::default(),
+            history: History::NONE,
+            on_trial: None,
+            retention: Retention::NEW,
+            figures: HostStatistics::default(),
+            first_id: 0,
+            tracing: Tracing::OFF,
+        })
+    }
+
+    /// Every block lies in these addresses. Other mappings may too.
+    pub fn addresses(&mut self) -> Range<u64> {
+        self.heap.backing().addresses()
+    }
+
+    /// Serves a request. `align` must be a power of two.
+    pub fn allocate(&mut self, size: u64, align: u64, is_zeroed: bool) -> Result<Granted, Refusal> {
+        self.blocks.try_reserve(1).map_err(|_| Refusal::Unable)?;
+        let (fresh, cap) = self.prepare(size, is_zeroed);
+        let block = self.heap.allocate(size, align, cap).map_err(|error| self.refuse(&error))?;
+        let (bytes, memory) = (bytes_of(&block), self.heap.backing());
+        if !fresh.takes_idle_pages() {
+            // SAFETY: the block is new.
+            unsafe { memory.renew(&bytes) };
+        }
+        let start = NonNull::new(os::pointer(bytes.start)).expect("no pool starts at 0");
+        let mut dirty = heapless::Vec::<Range<u64>, 8>::new();
+        memory.give_out(bytes, |range| match dirty.last_mut() {
+            _ if !is_zeroed => {}
+            Some(last) if last.end == range.start => last.end = range.end,
+            // SAFETY: the block is new.
+            _ => dirty.push(range).unwrap_or_else(|range| unsafe { clear(range) }),
+        });
+        if fresh == Fresh::Unknown {
+            self.on_trial = Some(block.address());
+        }
+        self.enter(block, is_zeroed);
+        Ok(Granted { start, dirty })
+    }
+
+    /// Chooses where the pages of a request come from, and the most to hold before idle ones go.
+    fn prepare(&mut self, size: u64, is_zeroed: bool) -> (Fresh, u64) {
+        // A model's weights are never freed, so a block is also judged when the next one comes.
+        if size >= GIANT
+            && let Some(entry) = self.on_trial.take().and_then(|start| self.blocks.get(&start))
+            && self.heap.backing().is_mostly_touched(&bytes_of(&entry.block)) == Some(true)
+        {
+            self.history.record(entry.block.size(), entry.is_zeroed, true);
+        }
+        let fresh = self.history.predict(size, is_zeroed);
+        self.heap.backing().fresh = fresh;
+        let occupied = self.heap.held() - self.heap.idle();
+        // A few pages stay where they are, or blocks that take turns would move one to and fro.
+        let slack = PAGE + occupied / 256;
+        let cap =
+            if fresh == Fresh::Sparse { u64::MAX } else { size.saturating_add(occupied + slack) };
+        (fresh, cap)
+    }
+
+    fn refuse(&mut self, error: &Error) -> Refusal {
+        self.heap.backing().missed = 0;
+        self.settle();
+        match error {
+            Error::OutOfMemory(shortage) if matches!(shortage.cause, Shortage::Limit(_)) => {
+                self.figures.refusals += 1;
+                Refusal::Limit
+            }
+            _ => Refusal::Unable,
+        }
+    }
+
+    /// Records a block that was just served. The table must have room.
+    fn enter(&mut self, block: Block, is_zeroed: bool) {
+        let (id, size) = (self.first_id + self.figures.requests, block.size());
+        self.trace(format_args!("a,{id},{size}"));
+        self.blocks.insert(block.address(), Entry { block, id, is_zeroed });
+        let memory = self.heap.backing();
+        let missed = core::mem::take(&mut memory.missed);
+        if memory.fresh.takes_idle_pages() || memory.fresh == Fresh::Unknown {
+            self.retention.count_missed(missed);
+        }
+        self.settle();
+        let figures = &mut self.figures;
+        figures.requests += 1;
+        figures.requested_bytes = figures.requested_bytes.saturating_add(size);
+        figures.peak_live_bytes = figures.peak_live_bytes.max(self.heap.live());
+        figures.peak_held_bytes = figures.peak_held_bytes.max(self.heap.held());
+        figures.peak_live_blocks = figures.peak_live_blocks.max(self.blocks.len() as u64);
+    }
+
+    fn settle(&mut self) {
+        self.heap.backing().settle();
+        let spare = self.spare();
+        self.retention.observe(self.heap.idle(), spare);
+    }
+
+    /// The bytes that may be resident though no block has them.
+    fn spare(&mut self) -> u64 {
+        (self.heap.held() - self.heap.live()).saturating_sub(self.heap.backing().holes)
+    }
+
+    /// The size of the block that starts at `address`, if there is one.
+    pub fn size_of(&self, address: u64) -> Option<u64> {
+        self.blocks.get(&address).map(|entry| entry.block.size())
+    }
+
+    /// Whether `address` is in memory that the pool has mapped.
+    pub fn has_mapped(&mut self, address: u64) -> bool {
+        self.heap.backing().is_mapped(address)
+    }
+
+    /// Frees the block that starts at `address`, and says whether there was one.
+    ///
+    /// # Safety
+    /// Nothing may use the block afterwards.
+    pub unsafe fn free(&mut self, address: u64) -> bool {
+        let Some(id) = self.blocks.get(&address).map(|entry| entry.id) else { return false };
+        self.trace(format_args!("f,{id},"));
+        let Some(Entry { block, is_zeroed, .. }) = self.blocks.remove(&address) else {
+            return false;
+        };
+        let bytes = bytes_of(&block);
+        let mut is_sparse = false;
+        if block.size() >= GIANT {
+            is_sparse = self.heap.backing().is_mostly_touched(&bytes) == Some(false);
+            self.history.record(block.size(), is_zeroed, !is_sparse);
+        }
+        if is_sparse {
+            let _ = self.heap.free_and_release(block);
+            self.settle();
+        } else if let Ok(idle) = self.heap.free(block) {
+            self.retain(bytes, idle.clone());
+            // Zeros that were only read look touched, and would become real memory.
+            if !is_zeroed && self.retention.is_attended() {
+                // SAFETY: the pages are idle.
+                unsafe { self.heap.backing().promote(&idle) };
+            }
+        }
+        true
+    }
+
+    /// Gives back what may not be kept, now that `freed` is free and the pages of `idle` are idle.
+    fn retain(&mut self, mut freed: Range<u64>, idle: Range<u64>) {
+        self.give_back_idle(self.retention.allowance());
+        if !self.retention.is_attended() && self.spare() > 2 * UNATTENDED {
+            if idle.contains(&freed.start) {
+                freed.start = idle.end.min(freed.end);
+            }
+            // SAFETY: no block has these bytes.
+            let punched = unsafe { self.heap.backing().punch(freed) };
+            self.retention.count_given_back(punched);
+        }
+        self.settle();
+    }
+
+    fn give_back_idle(&mut self, kept: u64) {
+        let held = self.heap.held();
+        // The backing's `release` cannot fail.
+        let _ = self.heap.keep_idle(kept);
+        self.heap.backing().settle();
+        self.retention.count_given_back(held - self.heap.held());
+    }
+
+    /// Changes the size of a block, where it is or by moving its pages. `Unable` leaves it to the
+    /// caller to copy it.
+    ///
+    /// # Safety
+    /// Nothing may use the block during the call, nor its old address after a success.
+    pub unsafe fn resize(&mut self, address: u64, size: u64, align: u64) -> Result<u64, Refusal> {
+        self.blocks.try_reserve(1).map_err(|_| Refusal::Unable)?;
+        self.open_trace();
+        let mut entry = self.blocks.remove(&address).ok_or(Refusal::Unable)?;
+        let old = bytes_of(&entry.block);
+        if let Some(growth) = size.checked_sub(entry.block.size()) {
+            let (_, cap) = self.prepare(growth, false);
+            if self.heap.grow(&mut entry.block, size, cap) {
+                self.heap.backing().give_out(old.end..address + size, drop);
+            } else {
+                match self.find_successor(&entry.block, size, align) {
+                    // SAFETY: passed on to the caller.
+                    Ok(successor) => unsafe { self.succeed(&mut entry.block, successor) },
+                    Err(refusal) => {
+                        self.blocks.insert(address, entry);
+                        return Err(refusal);
+                    }
+                }
+            }
+        } else {
+            self.heap.shrink(&mut entry.block, size);
+            self.retain(address + size..old.end, 0..0);
+        }
+        self.trace(format_args!("f,{},", entry.id));
+        let start = entry.block.address();
+        self.enter(entry.block, entry.is_zeroed);
+        Ok(start)
+    }
+
+    fn find_successor(&mut self, block: &Block, size: u64, align: u64) -> Result<Block, Refusal> {
+        let movable = whole_pages(&bytes_of(block));
+        // Below this, most of the block would be copied anyway, and is better placed by best fit.
+        if block.size() < 4 * PAGE || align > PAGE {
+            self.settle();
+            return Err(Refusal::Unable);
+        }
+        let credit = movable.end - movable.start;
+        let idle = self.heap.idle();
+        let _ = self.heap.keep_idle(idle.saturating_sub(size - block.size()));
+        let memory = self.heap.backing();
+        memory.settle();
+        // Most of its pages are about to be replaced, so they must not use up the credit.
+        if memory.fresh == Fresh::Recycled {
+            memory.fresh = Fresh::RecycledZeros;
+        }
+        let successor = self.heap.allocate_successor(block, size, credit, u64::MAX);
+        let successor = successor.map_err(|error| self.refuse(&error))?;
+        let missed = &mut self.heap.backing().missed;
+        *missed = missed.saturating_sub(credit);
+        if align > GRAIN && !successor.address().is_multiple_of(align) {
+            let _ = self.heap.free_and_release(successor);
+            self.settle();
+            return Err(Refusal::Unable);
+        }
+        Ok(successor)
+    }
+
+    /// # Safety
+    /// Nothing may use the old block, now or later.
+    unsafe fn succeed(&mut self, block: &mut Block, successor: Block) {
+        let memory = self.heap.backing();
+        memory.give_out(bytes_of(&successor), drop);
+        // SAFETY: both blocks are live, and the old one's pages are released next.
+        unsafe { memory.transfer(bytes_of(block), successor.address()) };
+        let _ = self.heap.free_and_release(core::mem::replace(block, successor));
+    }
+
+    /// Gives back all the memory that no block has.
+    pub fn trim(&mut self) {
+        self.give_back_idle(0);
+        self.heap.for_each_gap(|memory, gap| {
+            // SAFETY: no block has these bytes.
+            self.retention.count_given_back(unsafe { memory.punch(gap) });
+        });
+    }
+
+    /// Whether more would be kept if something called [`Self::tick`].
+    pub fn wants_attending(&self) -> bool {
+        self.retention.wants_attending()
+    }
+
+    /// Promises that [`Self::tick`] will be called often, until it or [`Self::retire`] ends that.
+    pub fn attend(&mut self) {
+        self.retention.attend();
+    }
+
+    /// Trims, and keeps little from now on.
+    pub fn retire(&mut self) {
+        self.trim();
+        self.retention.retire();
+    }
+
+    /// Gives back what has been idle for long, and as much as the rest of the process has grown.
+    /// Returns `false` once it has retired.
+    pub fn tick(&mut self, growth: u64) -> bool {
+        let idle = self.heap.idle();
+        match self.retention.tick(idle, growth) {
+            Verdict::GiveBack(bytes) => self.give_back_idle(idle - bytes),
+            Verdict::Retire => self.retire(),
+        }
+        self.retention.is_attended()
+    }
+
+    /// Changes the most that may be held, unless live blocks occupy more.
+    pub fn set_limit(&mut self, limit: Option<u64>) -> Result<(), Error> {
+        let result = self.heap.set_limit(limit);
+        self.settle();
+        result
+    }
+
+    /// The figures as they stand.
+    pub fn statistics(&mut self) -> HostStatistics {
+        HostStatistics {
+            live_bytes: self.heap.live(),
+            held_bytes: self.heap.held(),
+            live_blocks: self.blocks.len() as u64,
+            backing_calls: self.heap.backing().calls,
+            page_moves: self.heap.backing().moves,
+            limit_bytes: self.heap.limit(),
+            ..self.figures
+        }
+    }
+
+    /// Lowers each peak to the figure as it stands.
+    pub fn reset_peak(&mut self) {
+        self.figures.peak_live_bytes = self.heap.live();
+        self.figures.peak_held_bytes = self.heap.held();
+        self.figures.peak_live_blocks = self.blocks.len() as u64;
+    }
+
+    /// Marks the end of a step, in the figures and the trace.
+    pub fn end_step(&mut self) {
+        self.figures.steps += 1;
+        self.trace(format_args!("s,,"));
+    }
+
+    /// A forked child counts and traces for itself.
+    pub(crate) fn enter_child(&mut self) {
+        self.first_id += core::mem::take(&mut self.figures).requests;
+        self.reset_peak();
+        self.tracing.enter_child();
+    }
+
+    /// A trace begins with the blocks that are alive, so that their frees make sense.
+    pub(crate) fn open_trace(&mut self) {
+        if self.tracing.open_if_due() {
+            for Entry { block, id, .. } in self.blocks.values() {
+                self.tracing.add(format_args!("a,{id},{}", block.size()));
+            }
+        }
+    }
+
+    fn trace(&mut self, row: core::fmt::Arguments) {
+        self.open_trace();
+        self.tracing.add(row);
+    }
+}

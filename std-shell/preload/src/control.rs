@@ -1,0 +1,75 @@
+//! What the Python package calls. The two are built together, so this is not a stable interface.
+
+use core::ffi::{CStr, c_char, c_int};
+
+use tenure_core::Error;
+use tenure_host::process;
+
+use crate::settings;
+
+const NO_LIMIT: u64 = u64::MAX;
+
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_is_serving() -> bool {
+    settings::is_serving()
+}
+
+/// In the order of the first fields of the package's `Statistics`.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_statistics(out: &mut [u64; 14]) {
+    let figures = process::statistics();
+    let planned_steps = 0;
+    *out = [
+        figures.live_bytes,
+        figures.peak_live_bytes,
+        figures.held_bytes,
+        figures.peak_held_bytes,
+        figures.live_blocks,
+        figures.peak_live_blocks,
+        figures.requests,
+        figures.requested_bytes,
+        figures.refusals,
+        figures.steps,
+        planned_steps,
+        figures.backing_calls,
+        figures.page_moves,
+        figures.limit_bytes.unwrap_or(NO_LIMIT),
+    ];
+}
+
+/// Returns 0, or the least limit that would have been accepted.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_set_limit(bytes: u64) -> u64 {
+    match process::set_limit(Some(bytes).filter(|&bytes| bytes != NO_LIMIT)) {
+        Ok(()) => 0,
+        Err(Error::LimitTooLow { needed, .. }) => needed,
+        Err(_) => NO_LIMIT,
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_trim() {
+    process::trim();
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_reset_peak() {
+    process::reset_peak();
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_end_step() {
+    process::end_step();
+}
+
+/// Returns 0 or an `errno`, as does the next.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenure_host_start_trace(path: *const c_char) -> c_int {
+    // SAFETY: the caller passes a C string.
+    process::start_trace(unsafe { CStr::from_ptr(path) }).err().unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn tenure_host_finish_trace() -> c_int {
+    process::finish_trace().err().unwrap_or(0)
+}

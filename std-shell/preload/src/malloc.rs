@@ -1,0 +1,201 @@
+//! The C library's allocation functions. C++'s operators call these.
+//!
+//! A small request, and any that is not valid, goes on to the next allocator as it is. The safety
+//! rules are those of the manual pages.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ffi::{c_int, c_void};
+use core::ptr;
+
+use tenure_host::{LARGE, Over, os, process};
+
+use crate::next::{self, ALIGN, Next};
+use crate::settings;
+
+const POOL: Over<Next> = Over(Next);
+
+/// The layout of a request that is for the pool.
+#[inline(always)]
+fn for_pool(size: usize, align: usize) -> Option<Layout> {
+    if size < LARGE || !settings::is_serving() {
+        return None;
+    }
+    Layout::from_size_align(size, align).ok()
+}
+
+fn or_no_memory(block: *mut u8) -> *mut c_void {
+    if block.is_null() {
+        os::set_errno(libc::ENOMEM);
+    }
+    block.cast()
+}
+
+/// Serves a request from the pool, or else with `pass_on`.
+#[inline(always)]
+fn serve(
+    size: usize,
+    align: usize,
+    is_zeroed: bool,
+    pass_on: impl Fn() -> *mut c_void,
+) -> *mut c_void {
+    #[inline(never)]
+    fn large(layout: Layout, is_zeroed: bool) -> *mut c_void {
+        // SAFETY: the size is not 0.
+        or_no_memory(unsafe {
+            if is_zeroed { POOL.alloc_zeroed(layout) } else { POOL.alloc(layout) }
+        })
+    }
+    if let Some(layout) = for_pool(size, align) {
+        core::hint::cold_path();
+        return large(layout, is_zeroed);
+    }
+    let block = pass_on();
+    // Under a limit on the process, the pool's idle memory may be what is lacking.
+    if block.is_null() && process::make_room() { pass_on() } else { block }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn malloc(size: usize) -> *mut c_void {
+    // SAFETY: any size will do.
+    serve(size, ALIGN, false, || unsafe { next::malloc(size) })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
+    // SAFETY: any sizes will do.
+    serve(count.saturating_mul(size), ALIGN, true, || unsafe { next::calloc(count, size) })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
+    // SAFETY: the C library checks the alignment.
+    serve(size, align, false, || unsafe { next::memalign(align, size) })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
+    // SAFETY: the C library checks the alignment.
+    serve(size, align, false, || unsafe { next::aligned_alloc(align, size) })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn valloc(size: usize) -> *mut c_void {
+    memalign(os::small_page() as usize, size)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn pvalloc(size: usize) -> *mut c_void {
+    match size.checked_next_multiple_of(os::small_page() as usize) {
+        Some(size) => valloc(size),
+        None => or_no_memory(ptr::null_mut()),
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int {
+    // SAFETY: the caller's promises are the same, and the pool is not asked for 0 bytes.
+    unsafe {
+        let Some(layout) = for_pool(size, align).filter(|_| align >= size_of::<usize>()) else {
+            return match next::posix_memalign(out, align, size) {
+                libc::ENOMEM if process::make_room() => next::posix_memalign(out, align, size),
+                status => status,
+            };
+        };
+        let block = POOL.alloc(layout);
+        if block.is_null() {
+            return libc::ENOMEM;
+        }
+        out.write(block.cast());
+        0
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn free(block: *mut c_void) {
+    #[inline(never)]
+    unsafe fn perhaps_pooled(block: *mut c_void) {
+        // SAFETY: the caller gives it up, and it has to be the next allocator's if not the pool's.
+        unsafe {
+            if !process::free(block.cast()) {
+                next::free(block);
+            }
+        }
+    }
+    // SAFETY: the caller gives it up.
+    unsafe {
+        if process::may_own(block.cast()) {
+            perhaps_pooled(block);
+        } else if next::early_size(block).is_none() {
+            next::free(block);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promises are the same.
+    unsafe {
+        if size >= LARGE || process::may_own(block.cast()) || next::early_size(block).is_some() {
+            return realloc_slowly(block, size);
+        }
+        let resized = next::realloc(block, size);
+        // At size 0, null means that the block was freed.
+        if resized.is_null() && size > 0 && process::make_room() {
+            return next::realloc(block, size);
+        }
+        resized
+    }
+}
+
+#[inline(never)]
+unsafe fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_void {
+    if block.is_null() {
+        return malloc(size);
+    }
+    // SAFETY: the block is live, and the caller gives it up if this succeeds. Both layouts are
+    // checked, and the old one has the block's true size.
+    unsafe {
+        if let Some(old_size) = next::early_size(block) {
+            let moved = malloc(size);
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, old_size.min(size));
+            }
+            return moved;
+        }
+        if !settings::is_serving() {
+            return next::realloc(block, size);
+        }
+        if size == 0 {
+            free(block);
+            return ptr::null_mut();
+        }
+        let layouts =
+            [malloc_usable_size(block), size].map(|it| Layout::from_size_align(it, ALIGN));
+        let [Ok(old), Ok(_)] = layouts else { return or_no_memory(ptr::null_mut()) };
+        or_no_memory(POOL.realloc(block.cast(), old, size))
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+    // SAFETY: the block is null or live, and the next allocator's if it is not ours.
+    unsafe {
+        let ours = process::size_of(block.cast()).or_else(|| next::early_size(block));
+        ours.unwrap_or_else(|| next::malloc_usable_size(block))
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn malloc_trim(padding: usize) -> c_int {
+    // SAFETY: that is the function's type.
+    let pass_on: extern "C" fn(usize) -> c_int =
+        unsafe { core::mem::transmute(next::find(c"malloc_trim")) };
+    c_int::from(process::make_room()) | pass_on(padding)
+}
+
+/// AddressSanitizer refuses to start behind another library. It is safe here, since the pool
+/// stands aside for it.
+#[unsafe(no_mangle)]
+pub extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

@@ -1,0 +1,201 @@
+"""Runs whole programs under Tenure and under its peers, and prints their time and memory.
+
+A program that works in steps runs once under each allocator, all at the same time. The copies take
+turns at each step while the others are stopped, so that a busy machine slows them all alike.
+"""
+
+import argparse
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from allocators import ROOT, Launch, with_each, with_tenure
+from workloads import WORKLOADS
+
+WARM_UP = 3
+CANDLE = ROOT / "std-shell/examples/candle"
+SPIKE = """
+import time
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
+before = resident()
+for _ in range(3):
+    blocks = [b"x" * 2**25 for _ in range(64)]
+    del blocks
+time.sleep(15)
+print((resident() - before) / 2**20)
+"""
+
+
+@dataclass(frozen=True)
+class Row:
+    ms: float
+    mib: float
+
+
+class Copy:
+    """One running copy of a program that works in steps."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._process = subprocess.Popen(
+            launch.command, env=launch.environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        self.results: list[bytes] = []
+        self.seconds: list[float] = []
+        self._base = 0.0
+
+    def wait_until_ready(self) -> None:
+        self._answer()
+        self._base = self._mib("VmRSS")
+        self._process.send_signal(signal.SIGSTOP)
+
+    def step(self) -> None:
+        assert self._process.stdin
+        start = time.perf_counter()
+        self._process.send_signal(signal.SIGCONT)
+        os.write(self._process.stdin.fileno(), b"\n")
+        self.results.append(self._answer())
+        self.seconds.append(time.perf_counter() - start)
+        self._process.send_signal(signal.SIGSTOP)
+
+    def row(self) -> Row:
+        return Row(1000 * statistics.mean(self.seconds[WARM_UP:]), self._mib("VmHWM") - self._base)
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def _answer(self) -> bytes:
+        assert self._process.stdout
+        line: bytes = self._process.stdout.readline()
+        if not line:
+            raise SystemExit(f"{self._process.args!r} ended early")
+        return line
+
+    def _mib(self, key: str) -> float:
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.split(f"{key}:")[1].split()[0]) / 1024
+
+
+def in_turns(launches: dict[str, Launch], steps: int) -> dict[str, Row]:
+    """The time of a step, and the peak resident memory over that of the imports."""
+    copies = {name: Copy(launch) for name, launch in launches.items()}
+    order = list(copies.values())
+    try:
+        for copy in order:
+            copy.wait_until_ready()
+        for _ in range(WARM_UP + steps):
+            for copy in order:
+                copy.step()
+            order.append(order.pop(0))
+        if any(copy.results != order[0].results for copy in order):
+            raise SystemExit("the results differ between allocators")
+        return {name: copy.row() for name, copy in copies.items()}
+    finally:
+        for copy in order:
+            copy.end()
+
+
+def python_workload(name: str, threads: int, only: list[str] | None) -> dict[str, Row]:
+    command = [sys.executable, "-B", str(Path(__file__).with_name("workloads.py")), name]
+    command.append(str(threads))
+    launches = with_each(command)
+    if name == "onnx-serve":
+        launches["own arena"] = Launch(command, {"WITH_ARENA": "1"})
+    chosen = {key: it for key, it in launches.items() if not only or key in ["tenure", *only]}
+    return in_turns(chosen, WORKLOADS[name][1])
+
+
+def candle(threads: int) -> dict[str, Row]:
+    from huggingface_hub import snapshot_download
+
+    files = ["config.json", "model.safetensors"]
+    model = snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=files)
+    built = ROOT / "target/candle"
+    build = ["cargo", "build", "--quiet", "--locked", "--release", "--features", "peers"]
+    subprocess.run([*build, "--target-dir", built], cwd=CANDLE, check=True)
+    settings = {"RAYON_NUM_THREADS": str(threads), "CANDLE_NUM_THREADS": str(threads)}
+    launches = {
+        name: Launch([str(built / "release" / name), model], settings)
+        for name in ("tenure", "glibc", "jemalloc", "mimalloc")
+    }
+    return in_turns(launches, 12)
+
+
+def whole_runs(command: list[str]) -> dict[str, Row]:
+    """The median time and peak resident memory of a command, from start to exit."""
+    launches = [("tenure", with_tenure(command)), ("glibc", Launch(command))]
+    rows: dict[str, list[Row]] = {name: [] for name, _ in launches}
+    for _ in range(15):
+        for name, launch in launches:
+            start = time.perf_counter()
+            process = subprocess.Popen(launch.command, cwd=ROOT, stdout=subprocess.DEVNULL)
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = status
+            if status:
+                raise SystemExit(f"{launch.command} failed")
+            rows[name].append(Row(1000 * (time.perf_counter() - start), usage.ru_maxrss / 1024))
+        launches.reverse()
+    return {name: median(runs) for name, runs in rows.items()}
+
+
+def json_parse() -> dict[str, Row]:
+    with tempfile.NamedTemporaryFile("w") as file:
+        for number in range(400_000):
+            record = {"id": number, "name": f"item {number}", "tags": ["a", "b"], "x": number / 7}
+            file.write(("," if number else "[") + json.dumps(record))
+        print("]", file=file, flush=True)
+        return whole_runs([sys.executable, "-c", f"import json; json.load(open({file.name!r}))"])
+
+
+def spike() -> dict[str, Row]:
+    """The memory that is left 15 seconds after three spikes of 2 GiB."""
+    processes = {
+        name: subprocess.Popen(launch.command, env=launch.environment(), stdout=subprocess.PIPE)
+        for name, launch in with_each([sys.executable, "-c", SPIKE]).items()
+    }
+    return {name: Row(0, float(process.communicate()[0])) for name, process in processes.items()}
+
+
+def median(rows: list[Row]) -> Row:
+    return Row(statistics.median(it.ms for it in rows), statistics.median(it.mib for it in rows))
+
+
+def main() -> None:
+    others: dict[str, Callable[[], dict[str, Row]]] = {
+        "candle": lambda: candle(options.threads),
+        "git-log": lambda: whole_runs(["git", "log", "-p"]),
+        "json-parse": json_parse,
+        "spike": spike,
+    }
+    names = [*WORKLOADS, *others]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", nargs="*", default=names, help=", ".join(names))
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=1, help="report the median of this many")
+    parser.add_argument("--peer", action="append", help="of a Python program's peers, only this")
+    parser.add_argument("--json", action="store_true", help="print one object for each row")
+    options = parser.parse_args()
+    if unknown := set(options.programs) - set(names):
+        parser.error(f"there is no program {unknown.pop()}")
+    for name in options.programs:
+        runs = [
+            others[name]() if name in others else python_workload(name, options.threads, options.peer)
+            for _ in range(options.runs)
+        ]
+        for allocator in runs[0]:
+            row = median([run[allocator] for run in runs])
+            record = json.dumps({"program": name, "allocator": allocator} | asdict(row))
+            line = f"{name:17}{allocator:16}{row.ms:8.1f} ms{row.mib:8.1f} MiB"
+            print(record if options.json else line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
