@@ -9,8 +9,8 @@ mod statistics;
 
 pub use statistics::HostStatistics;
 
-cfg_select! {
-    all(target_os = "linux", target_pointer_width = "64", not(miri)) => {
+cfg_if::cfg_if! {
+    if #[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))] {
         extern crate alloc;
 
         mod allocator;
@@ -21,8 +21,7 @@ cfg_select! {
 
         pub use allocator::{LARGE, Over};
         pub use pool::{Granted, HostPool, Refusal};
-    }
-    _ => {
+    } else {
         mod absent;
 
         pub use absent::{Over, process};

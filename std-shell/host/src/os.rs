@@ -136,8 +136,8 @@ pub(crate) unsafe fn map_again(range: &Range<u64>) -> bool {
     got == start || still_mapped(range)
 }
 
-/// Puts the memory of `from` in place of that at `to`, and unmaps `from`. After a failure `from`
-/// is as it was, and `to` has its old bytes or zeros.
+/// Puts the memory of `from` in place of that at `to`, and unmaps `from`. After a failure `to` is
+/// mapped, with any bytes. `from` is then as it was, unless it spans several mappings.
 ///
 /// # Safety
 /// The caller must have mapped both ranges. Nothing may need the bytes at `to`, or use `from`.
@@ -186,6 +186,22 @@ pub(crate) fn advise_huge(range: &Range<u64>, is_wanted: bool) {
     let advice = if is_wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
     // SAFETY: this advice changes no byte.
     unsafe { libc::madvise(start, len, advice) };
+}
+
+/// Whether asking for huge pages can have any effect.
+pub(crate) fn has_huge_pages() -> bool {
+    let (path, mut setting) = (c"/sys/kernel/mm/transparent_hugepage/enabled", [0u8; 64]);
+    // SAFETY: the path is a C string, the buffer has that length, and the descriptor is ours.
+    without_cancellation(|| unsafe {
+        let file = libc::open(path.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
+        if file >= 0 {
+            libc::read(file, setting.as_mut_ptr().cast(), setting.len());
+            libc::close(file);
+        }
+    });
+    // SAFETY: this only reads a setting of the process.
+    let is_disabled = unsafe { libc::prctl(libc::PR_GET_THP_DISABLE, 0, 0, 0, 0) } == 1;
+    small_page() == 4096 && !is_disabled && !setting.windows(7).any(|word| word == b"[never]")
 }
 
 /// The bytes of one page of the pool that have been touched.

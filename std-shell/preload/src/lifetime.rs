@@ -53,6 +53,7 @@ extern "C" fn start() {
     // `_exit` is called from signal handlers and after `vfork`, where nothing may be looked up.
     NEXT_EXIT.store(next::find(c"_exit"), Relaxed);
     if settings::is_serving() {
+        process::open();
         let destination = wants_statistics();
         if let Some([device, inode]) = destination {
             DESTINATION[0].store(device, Relaxed);

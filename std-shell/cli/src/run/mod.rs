@@ -13,16 +13,15 @@ use serde_json::json;
 
 use crate::output::{Answer, parse_size};
 
-cfg_select! {
-    has_preload => {
+cfg_if::cfg_if! {
+    if #[cfg(has_preload)] {
         mod launch;
         mod library;
         mod program;
 
         pub use launch::run;
         use library::store;
-    }
-    _ => {
+    } else {
         const ABSENT: &str = "this build has no host pool: it needs 64-bit Linux with glibc, and \
                               to be built from the whole repository";
 

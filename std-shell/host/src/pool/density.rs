@@ -15,8 +15,6 @@ pub(super) const GIANT: u64 = 32 * MIB;
 pub(super) enum Fresh {
     /// Idle pages first. New ones are huge while there is [`Credit`].
     Recycled,
-    /// The same, for `calloc`. Reading zeros makes a page look touched, so these are no probes.
-    RecycledZeros,
     /// Idle pages first, and then huge ones.
     Dense,
     /// New huge pages in place of idle ones: the kernel clears pages faster than `memset` does.
@@ -29,35 +27,40 @@ pub(super) enum Fresh {
 
 impl Fresh {
     pub(super) fn takes_idle_pages(self) -> bool {
-        matches!(self, Self::Recycled | Self::RecycledZeros | Self::Dense)
+        matches!(self, Self::Recycled | Self::Dense)
     }
 }
 
 /// For each power of two of giant blocks, and for `malloc` and `calloc` apart: how many in a row
-/// were filled, or -1 if the last one was not.
+/// were filled. One that was not sets the count back to below zero.
 #[derive(Debug)]
 pub(super) struct History([[i8; 65]; 2]);
 
 impl History {
+    /// Low enough that sparse and dense blocks of one size, taking turns, all get small pages.
+    const AFTER_SPARSE: i8 = -3;
     pub(super) const NONE: Self = Self([[0; 65]; 2]);
 
     pub(super) fn record(&mut self, size: u64, is_zeroed: bool, was_filled: bool) {
         let streak = &mut self.0[usize::from(is_zeroed)][size.ilog2() as usize];
-        *streak = if was_filled { (*streak).max(0).saturating_add(1) } else { -1 };
+        *streak = if was_filled { streak.saturating_add(1) } else { Self::AFTER_SPARSE };
     }
 
     pub(super) fn predict(&self, size: u64, is_zeroed: bool) -> Fresh {
         if size < GIANT {
-            return if is_zeroed { Fresh::RecycledZeros } else { Fresh::Recycled };
+            return Fresh::Recycled;
         }
         let (streaks, class) = (&self.0[usize::from(is_zeroed)], size.ilog2() as usize);
-        match streaks[class] {
-            ..0 => Fresh::Sparse,
+        let streak = match streaks[class] {
+            0 => streaks[class - 1].max(streaks[class + 1]).max(0),
+            own => own,
+        };
+        match streak {
+            Self::AFTER_SPARSE => Fresh::Sparse,
             2.. if is_zeroed => Fresh::DenseZeros,
-            _ if is_zeroed => Fresh::Unknown,
-            1.. => Fresh::Dense,
-            0 if streaks[class - 1] > 0 || streaks[class + 1] > 0 => Fresh::Dense,
-            0 => Fresh::Unknown,
+            2.. => Fresh::Dense,
+            1 if !is_zeroed => Fresh::Recycled,
+            _ => Fresh::Unknown,
         }
     }
 }
@@ -112,7 +115,6 @@ impl Credit {
         let is_huge = match fresh {
             Fresh::Unknown | Fresh::Sparse => false,
             Fresh::Dense | Fresh::DenseZeros => !page.is_multiple_of(Self::PER_PROBE + 2),
-            Fresh::RecycledZeros => false,
             Fresh::Recycled if self.pages > 0 => {
                 self.pages -= 1;
                 true
@@ -124,5 +126,32 @@ impl Credit {
         };
         self.huge += usize::from(is_huge);
         is_huge
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trust_in_a_size_is_won_slowly_and_lost_at_once() {
+        let (mut history, size) = (History::NONE, 100 * MIB);
+        let mut after = |was_filled| {
+            history.record(size, false, was_filled);
+            assert_eq!(history.predict(size, true), Fresh::Unknown);
+            assert_eq!(history.predict(8 * size, false), Fresh::Unknown);
+            history.predict(size, false)
+        };
+        let predictions = [true, true, false, true].map(&mut after);
+        assert_eq!(predictions, [Fresh::Recycled, Fresh::Dense, Fresh::Sparse, Fresh::Unknown]);
+    }
+
+    #[test]
+    fn huge_pages_stop_soon_after_the_proofs_do() {
+        let mut credit = Credit::default();
+        assert!(!credit.grants_huge(Fresh::Recycled, 0));
+        (0..1000).for_each(|_| credit.count_dense());
+        let granted = (0..1000).filter(|&page| credit.grants_huge(Fresh::Recycled, page));
+        assert_eq!(granted.count(), Credit::PER_PROBE);
     }
 }

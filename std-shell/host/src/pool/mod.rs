@@ -2,6 +2,7 @@
 
 mod density;
 mod memory;
+mod resize;
 mod retention;
 
 use core::ops::Range;
@@ -17,7 +18,7 @@ pub(crate) use retention::TICK;
 use crate::trace::Tracing;
 use crate::{HostStatistics, os};
 use density::{Fresh, GIANT, History};
-use memory::{GRAIN, Memory, whole_pages};
+use memory::Memory;
 use retention::{Retention, UNATTENDED, Verdict};
 
 /// Why the pool did not serve a request. Nothing has changed.
@@ -76,6 +77,8 @@ pub struct HostPool {
     /// The newest giant block of a size that nothing is known of.
     on_trial: Option<u64>,
     retention: Retention,
+    /// Whether small pages that prove dense are worth replacing.
+    promotes: bool,
     figures: HostStatistics,
     /// The requests of the processes that this one was forked from.
     first_id: u64,
@@ -91,6 +94,7 @@ impl HostPool {
             history: History::NONE,
             on_trial: None,
             retention: Retention::NEW,
+            promotes: false,
             figures: HostStatistics::default(),
             first_id: 0,
             tracing: Tracing::OFF,
@@ -138,12 +142,17 @@ impl HostPool {
         }
         let fresh = self.history.predict(size, is_zeroed);
         self.heap.backing().fresh = fresh;
-        let occupied = self.heap.held() - self.heap.idle();
-        // A few pages stay where they are, or blocks that take turns would move one to and fro.
-        let slack = PAGE + occupied / 256;
-        let cap =
-            if fresh == Fresh::Sparse { u64::MAX } else { size.saturating_add(occupied + slack) };
-        (fresh, cap)
+        let most = self.occupied().saturating_add(size).saturating_add(self.slack());
+        (fresh, if fresh == Fresh::Sparse { u64::MAX } else { most })
+    }
+
+    fn occupied(&self) -> u64 {
+        self.heap.held() - self.heap.idle()
+    }
+
+    /// The idle memory that stays where it is, or blocks that take turns would move it to and fro.
+    fn slack(&self) -> u64 {
+        PAGE + self.occupied() / 256
     }
 
     fn refuse(&mut self, error: &Error) -> Refusal {
@@ -219,8 +228,7 @@ impl HostPool {
             self.settle();
         } else if let Ok(idle) = self.heap.free(block) {
             self.retain(bytes, idle.clone());
-            // Zeros that were only read look touched, and would become real memory.
-            if !is_zeroed && self.retention.is_attended() {
+            if self.promotes && self.retention.is_attended() {
                 // SAFETY: the pages are idle.
                 unsafe { self.heap.backing().promote(&idle) };
             }
@@ -250,78 +258,6 @@ impl HostPool {
         self.retention.count_given_back(held - self.heap.held());
     }
 
-    /// Changes the size of a block, where it is or by moving its pages. `Unable` leaves it to the
-    /// caller to copy it.
-    ///
-    /// # Safety
-    /// Nothing may use the block during the call, nor its old address after a success.
-    pub unsafe fn resize(&mut self, address: u64, size: u64, align: u64) -> Result<u64, Refusal> {
-        self.blocks.try_reserve(1).map_err(|_| Refusal::Unable)?;
-        self.open_trace();
-        let mut entry = self.blocks.remove(&address).ok_or(Refusal::Unable)?;
-        let old = bytes_of(&entry.block);
-        if let Some(growth) = size.checked_sub(entry.block.size()) {
-            let (_, cap) = self.prepare(growth, false);
-            if self.heap.grow(&mut entry.block, size, cap) {
-                self.heap.backing().give_out(old.end..address + size, drop);
-            } else {
-                match self.find_successor(&entry.block, size, align) {
-                    // SAFETY: passed on to the caller.
-                    Ok(successor) => unsafe { self.succeed(&mut entry.block, successor) },
-                    Err(refusal) => {
-                        self.blocks.insert(address, entry);
-                        return Err(refusal);
-                    }
-                }
-            }
-        } else {
-            self.heap.shrink(&mut entry.block, size);
-            self.retain(address + size..old.end, 0..0);
-        }
-        self.trace(format_args!("f,{},", entry.id));
-        let start = entry.block.address();
-        self.enter(entry.block, entry.is_zeroed);
-        Ok(start)
-    }
-
-    fn find_successor(&mut self, block: &Block, size: u64, align: u64) -> Result<Block, Refusal> {
-        let movable = whole_pages(&bytes_of(block));
-        // Below this, most of the block would be copied anyway, and is better placed by best fit.
-        if block.size() < 4 * PAGE || align > PAGE {
-            self.settle();
-            return Err(Refusal::Unable);
-        }
-        let credit = movable.end - movable.start;
-        let idle = self.heap.idle();
-        let _ = self.heap.keep_idle(idle.saturating_sub(size - block.size()));
-        let memory = self.heap.backing();
-        memory.settle();
-        // Most of its pages are about to be replaced, so they must not use up the credit.
-        if memory.fresh == Fresh::Recycled {
-            memory.fresh = Fresh::RecycledZeros;
-        }
-        let successor = self.heap.allocate_successor(block, size, credit, u64::MAX);
-        let successor = successor.map_err(|error| self.refuse(&error))?;
-        let missed = &mut self.heap.backing().missed;
-        *missed = missed.saturating_sub(credit);
-        if align > GRAIN && !successor.address().is_multiple_of(align) {
-            let _ = self.heap.free_and_release(successor);
-            self.settle();
-            return Err(Refusal::Unable);
-        }
-        Ok(successor)
-    }
-
-    /// # Safety
-    /// Nothing may use the old block, now or later.
-    unsafe fn succeed(&mut self, block: &mut Block, successor: Block) {
-        let memory = self.heap.backing();
-        memory.give_out(bytes_of(&successor), drop);
-        // SAFETY: both blocks are live, and the old one's pages are released next.
-        unsafe { memory.transfer(bytes_of(block), successor.address()) };
-        let _ = self.heap.free_and_release(core::mem::replace(block, successor));
-    }
-
     /// Gives back all the memory that no block has.
     pub fn trim(&mut self) {
         self.give_back_idle(0);
@@ -339,6 +275,7 @@ impl HostPool {
     /// Promises that [`Self::tick`] will be called often, until it or [`Self::retire`] ends that.
     pub fn attend(&mut self) {
         self.retention.attend();
+        self.promotes = os::has_huge_pages();
     }
 
     /// Trims, and keeps little from now on.
@@ -351,7 +288,7 @@ impl HostPool {
     /// Returns `false` once it has retired.
     pub fn tick(&mut self, growth: u64) -> bool {
         let idle = self.heap.idle();
-        match self.retention.tick(idle, growth) {
+        match self.retention.tick(idle, self.slack(), growth) {
             Verdict::GiveBack(bytes) => self.give_back_idle(idle - bytes),
             Verdict::Retire => self.retire(),
         }

@@ -29,7 +29,7 @@ fn with_pool<R>(work: impl FnOnce(&mut HostPool) -> R) -> Option<R> {
     watch_forks();
     let result = POOL.with(|pool| {
         if pool.is_none() {
-            open(pool);
+            fill(pool);
         }
         pool.as_mut().map(work)
     });
@@ -40,12 +40,17 @@ fn with_pool<R>(work: impl FnOnce(&mut HostPool) -> R) -> Option<R> {
 /// Out of line, to keep the pool's tables off the stack of every other request.
 #[cold]
 #[inline(never)]
-fn open(slot: &mut Option<HostPool>) {
+fn fill(slot: &mut Option<HostPool>) {
     *slot = HostPool::new();
     if let Some(addresses) = slot.as_mut().map(HostPool::addresses) {
         START.store(addresses.start, Relaxed);
         LEN.store(addresses.end - addresses.start, Relaxed);
     }
+}
+
+/// Makes the pool now. That takes more stack than the smallest thread has.
+pub fn open() {
+    with_pool(|_| ());
 }
 
 /// `false` means that `block` is certainly not the pool's.

@@ -7,6 +7,8 @@
 //! one is moved there, which costs a tenth of what the kernel needs to clear a new one.
 //! [`Memory::settle`] unmaps the rest.
 
+mod residency;
+
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -192,37 +194,48 @@ impl Memory {
     }
 
     /// # Safety
-    /// Both pages must be mapped. Nothing may use `from`, or need the bytes of `to`.
-    unsafe fn move_page(&mut self, from: usize, to: usize) -> bool {
+    /// Both runs must be ours. Nothing may use `from`, or need the bytes of the pages at `to`.
+    unsafe fn move_pages(&mut self, from: Range<usize>, to: usize) -> bool {
         self.calls += 1;
         // SAFETY: passed on to the caller.
-        let has_moved = unsafe { os::remap(&self.one(from), self.one(to).start) };
-        if has_moved {
-            let page = self.replace(from, Page::default());
-            let was_huge = self.replace(to, page).is_huge;
-            self.credit.count_release(was_huge);
-            self.moves += 1;
+        let has_moved = unsafe { os::remap(&self.span(from.clone()), self.one(to).start) };
+        for (from, to) in from.zip(to..) {
+            if has_moved {
+                let page = self.replace(from, Page::default());
+                let was_huge = self.replace(to, page).is_huge;
+                self.credit.count_release(was_huge);
+                self.moves += 1;
+            } else {
+                // A call for several mappings can fail when it has moved some.
+                self.pages[to].used = PAGE as u32;
+            }
         }
         has_moved
     }
 
     /// Moves released pages to the first of `pages`, and returns those that got none.
     fn move_released(&mut self, mut pages: Range<usize>) -> Range<usize> {
+        // Before Linux 6.17, one call moves pages from only one mapping.
+        let mut batch = usize::MAX;
         while !pages.is_empty()
             && self.moved < MOST_MOVED
             && let Some(run) = self.released.last_mut()
         {
-            let Some(from) = run.next() else {
-                self.released.pop();
+            let count = run.len().min(pages.len()).min(batch).min(MOST_MOVED - self.moved);
+            let from = run.start..run.start + count;
+            // SAFETY: both runs are mapped, and neither is committed yet.
+            if unsafe { self.move_pages(from.clone(), pages.start) } {
+                for page in pages.by_ref().take(count) {
+                    self.replace(page, Page { is_moved: true, ..self.pages[page] });
+                }
+            } else if count > 1 {
+                batch = 1;
                 continue;
-            };
-            // SAFETY: neither page is committed yet, and both are mapped.
-            if self.pages[from].is_mapped && unsafe { self.move_page(from, pages.start) } {
-                self.replace(pages.start, Page { is_moved: true, ..self.pages[pages.start] });
-                pages.start += 1;
             } else {
-                self.unmap(from..from + 1);
+                self.unmap(from.clone());
             }
+            let rest = self.released.pop().map(|run| from.end..run.end);
+            self.released.extend(rest.filter(|rest| !rest.is_empty()));
         }
         pages
     }
@@ -241,142 +254,13 @@ impl Memory {
             let lines_up = len == PAGE && target(address).is_multiple_of(PAGE);
             // SAFETY: passed on to the caller.
             unsafe {
-                if !(lines_up && self.move_page(source, destination)) {
+                if !(lines_up && self.move_pages(source..source + 1, destination)) {
                     os::pointer::<u8>(target(address))
                         .copy_from_nonoverlapping(os::pointer(address), len as usize);
                 }
             }
             address += len;
         }
-    }
-
-    /// Decides which new pages are huge.
-    fn choose_sizes(&mut self, pages: Range<usize>) {
-        if pages.is_empty() {
-            return;
-        }
-        for probe in self.credit.take_probes() {
-            if self.pages[probe].is_mapped && !self.pages[probe].is_huge && self.is_dense(probe) {
-                self.credit.count_dense();
-            }
-        }
-        for page in pages.clone() {
-            self.pages[page].is_huge = self.credit.grants_huge(self.fresh, page);
-        }
-        let mut rest = pages;
-        while let Some(run) = self.first_run(rest.clone(), |page| page.is_huge) {
-            rest.start = run.end;
-            os::advise_huge(&self.span(run), true);
-        }
-    }
-
-    fn is_dense(&self, page: usize) -> bool {
-        os::resident_bytes(self.one(page).start) >= PAGE / 8 * 7
-    }
-
-    /// Whether most of a block has been touched, judging by a few of its small pages. `None` if it
-    /// has no small pages.
-    pub(super) fn is_mostly_touched(&self, bytes: &Range<u64>) -> Option<bool> {
-        const SAMPLES: u64 = 12;
-        let pages = self.within(bytes);
-        let (mut resident, mut seen) = (0, 0);
-        for sample in 1..=SAMPLES {
-            // Steps of the golden ratio fall in line with no stride that a program has.
-            let fraction = sample.wrapping_mul(0x9e37_79b9) as u32 as usize;
-            let start = pages.start + ((pages.len() * fraction) >> 32);
-            let page = (start..pages.end).find(|&page| !self.pages[page].is_huge);
-            if let Some(page) = page {
-                resident += os::resident_bytes(self.one(page).start);
-                seen += PAGE;
-            }
-        }
-        if seen == 0 { None } else { Some(2 * resident >= seen) }
-    }
-
-    /// Swaps the whole pages of `bytes` that have been used for new ones.
-    ///
-    /// # Safety
-    /// They must be committed, and nothing may need their bytes.
-    pub(super) unsafe fn renew(&mut self, bytes: &Range<u64>) {
-        let mut pages = self.within(bytes);
-        while let Some(run) = self.first_run(pages.clone(), |page| page.used > 0) {
-            pages.start = run.end;
-            // SAFETY: passed on to the caller.
-            if unsafe { self.map_again(run.clone()) } {
-                self.choose_sizes(run);
-            }
-        }
-    }
-
-    /// # Safety
-    /// As for [`Self::renew`].
-    unsafe fn map_again(&mut self, pages: Range<usize>) -> bool {
-        self.calls += 1;
-        // SAFETY: passed on to the caller.
-        let is_new = unsafe { os::map_again(&self.span(pages.clone())) };
-        if is_new {
-            for page in pages.clone() {
-                self.credit.count_release(self.pages[page].is_huge);
-            }
-            self.mark_new(pages);
-        }
-        is_new
-    }
-
-    /// Swaps small pages that have proved dense for huge ones. That is ten times cheaper than
-    /// having the kernel collapse them, since their bytes need not be kept.
-    ///
-    /// # Safety
-    /// Nothing may need the bytes of these pages.
-    pub(super) unsafe fn promote(&mut self, idle: &Range<u64>) {
-        for index in self.within(idle) {
-            let page = &mut self.pages[index];
-            if page.is_huge || !page.is_mapped {
-                continue;
-            }
-            // A page that stays sparse is looked at ever less often.
-            page.idle_count = page.idle_count.wrapping_add(1);
-            if page.idle_count.is_power_of_two()
-                && self.is_dense(index)
-                // SAFETY: passed on to the caller, and the page is mapped.
-                && unsafe { self.map_again(index..index + 1) }
-            {
-                os::advise_huge(&self.one(index), true);
-                self.pages[index].is_huge = true;
-                self.credit.count_promotion();
-            }
-        }
-    }
-
-    /// Gives back the parts of a free stretch that share pages with live blocks, and returns their
-    /// size.
-    ///
-    /// # Safety
-    /// Nothing may need the bytes.
-    pub(super) unsafe fn punch(&mut self, free: Range<u64>) -> u64 {
-        let small = os::small_page();
-        let middle = free.start.next_multiple_of(PAGE).min(free.end);
-        let ends = [free.start..middle, (free.end / PAGE * PAGE).max(middle)..free.end];
-        let before = self.holes;
-        for end in ends.into_iter().filter(|end| !end.is_empty()) {
-            let index = self.index(end.start);
-            let Some(&page) = self.pages.get(index).filter(|page| page.is_mapped) else { continue };
-            let hole = end.start.next_multiple_of(small)..end.end / small * small;
-            if hole.is_empty() {
-                continue;
-            }
-            // Otherwise the kernel would fill the hole to make a huge page again.
-            if page.holes == 0 {
-                os::advise_huge(&self.one(index), false);
-                self.credit.count_release(page.is_huge);
-            }
-            self.calls += 1;
-            // SAFETY: passed on to the caller, and the page is mapped.
-            unsafe { os::discard(&hole) };
-            let holes = (u64::from(page.holes) + (hole.end - hole.start)).min(PAGE) as u32;
-            self.replace(index, Page { is_huge: false, holes, ..page });
-        }
-        self.holes - before
     }
 }
 
@@ -416,7 +300,10 @@ unsafe impl Backing for Memory {
     }
 
     fn release(&mut self, pages: Range<u64>) -> Result<(), BackingError> {
-        if let Err(pages) = self.released.push(self.within(&pages)) {
+        let pages = self.within(&pages);
+        // A block that has moved leaves pages behind that are no longer mapped.
+        let is_whole = self.pages[pages.clone()].iter().all(|page| page.is_mapped);
+        if !is_whole || self.released.push(pages.clone()).is_err() {
             self.unmap(pages);
         }
         Ok(())

@@ -1,0 +1,186 @@
+/* What the pool makes resident, and what it gives back. */
+#include "check.h"
+
+#include <sys/prctl.h>
+
+static long faults(void) {
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_minflt;
+}
+
+/* Where every mapping gets huge pages, glibc too pays 2 MiB for one byte. */
+static void expect_small_pages(void) {
+  char setting[64] = {0};
+  FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "r");
+  if (file && fgets(setting, sizeof setting, file) && strstr(setting, "[always]"))
+    CHECK(!prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+}
+
+static char *sparse(char *block, size_t size) {
+  CHECK(block);
+  for (size_t at = 0; at < size; at += MIB) block[at] = 1;
+  return block;
+}
+
+static void wait_until_below(size_t bytes) {
+  for (int tenths = 0; resident() > bytes; tenths++) CHECK(tenths < 600 && !usleep(100000));
+}
+
+static void untouched_memory_is_free(void) {
+  expect_small_pages();
+  size_t before = resident();
+  sparse(malloc(GIB), GIB);
+  sparse(calloc(GIB, 1), GIB);
+  for (int count = 0; count < 500; count++) sparse(count % 2 ? malloc(MIB) : calloc(MIB, 1), MIB);
+  CHECK(resident() < before + 20 * MIB);
+}
+
+static void sparse_blocks_do_not_hoard_idle_pages(void) {
+  expect_small_pages();
+  size_t before = resident();
+  for (int round = 0; round < 6; round++) {
+    char *spare = sparse(malloc(GIB), GIB), *zeros = sparse(calloc(GIB, 1), GIB);
+    free(filled(60 * MIB, 1));
+    free(spare);
+    free(zeros);
+  }
+  CHECK(status_of("VmHWM:") * KIB < before + 80 * MIB);
+}
+
+static void a_recycled_calloc_is_not_cleared_by_hand(void) {
+  expect_small_pages();
+  size_t before = resident();
+  cycle(200 * MIB);
+  char *zeros = sparse(calloc(200 * MIB, 1), 200 * MIB);
+  CHECK(resident() < before + 10 * MIB);
+  for (size_t at = 0; at < 200 * MIB; at += MIB) CHECK(is_all(zeros + at + 1, MIB - 1, 0));
+}
+
+static void a_warm_cycle_has_no_faults(void) {
+  long before = 0;
+  for (int round = 0; round < 12; round++) {
+    if (round == 6) before = faults();
+    char *first = filled(50 * MIB, 1), *second = filled(7 * MIB, 2);
+    free(first);
+    first = filled(55 * MIB, 3);
+    CHECK(is_all(second, 7 * MIB, 2));
+    free(second);
+    free(first);
+  }
+  CHECK(faults() - before < 2000);
+  /* The pages of the first block were moved to the third. */
+  CHECK(status_of("VmHWM:") * KIB < 75 * MIB);
+}
+
+/* Run under a limit of 300 MiB, which a copy would pass. */
+static void realloc_moves_pages(void) {
+  char *block = filled(100 * MIB, 5), *grown = realloc(block, 200 * MIB);
+  CHECK(grown == block);
+  memset(grown, 5, 200 * MIB);
+  CHECK(malloc(MIB));
+  long before = faults();
+  uintptr_t old = (uintptr_t)grown;
+  char *volatile moved = realloc(grown, 280 * MIB);
+  CHECK(moved && (uintptr_t)moved != old && faults() - before < 2000);
+  CHECK(!realloc(moved, 400 * MIB) && errno == ENOMEM && is_all(moved, 200 * MIB, 5));
+  CHECK(realloc(moved, MIB) == moved && resident() < 20 * MIB);
+}
+
+static void a_sleeping_program_gives_idle_memory_back(void) {
+  size_t before = resident();
+  free(filled(100 * MIB, 1));
+  CHECK(resident() < before + 8 * MIB && status_of("Threads:") == 1);
+  cycle(100 * MIB);
+  CHECK(resident() > before + 90 * MIB);
+  wait_until_below(before + 8 * MIB);
+}
+
+static void survivors_do_not_pin_their_pages(void) {
+  char *blocks[800];
+  size_t before = resident();
+  for (int at = 0; at < 800; at++) blocks[at] = filled(256 * KIB, at);
+  for (int at = 0; at < 800; at++)
+    if (at % 8) free(blocks[at]);
+  CHECK(resident() < before + 50 * MIB);
+  for (int at = 0; at < 800; at += 8) CHECK(is_all(blocks[at], 256 * KIB, at));
+}
+
+static void idle_memory_makes_way_for_small_requests(void) {
+  cycle(200 * MIB);
+  for (int count = 0; count < 3200; count++) CHECK(filled(64 * KIB, 1) && !usleep(200));
+  CHECK(status_of("VmHWM:") * KIB < 300 * MIB);
+}
+
+static void malloc_trim_reaches_the_pool(void) {
+  cycle(100 * MIB);
+  CHECK(malloc_trim(0) == 1 && resident() < 20 * MIB);
+}
+
+static void a_limit_on_addresses_is_left_to_the_program(void) {
+  cycle(100 * MIB);
+  size_t taken = status_of("VmSize:") * KIB;
+  CHECK(taken < 200 * MIB);
+  struct rlimit limit = {taken + 20 * MIB, taken + 20 * MIB};
+  CHECK(!setrlimit(RLIMIT_AS, &limit));
+  CHECK(!malloc(200 * MIB) && errno == ENOMEM);
+  cycle(100 * MIB);
+  for (int count = 0; count < 1600; count++) filled(64 * KIB, 1);
+}
+
+static void it_works_without_huge_pages(void) {
+  CHECK(!prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+  a_warm_cycle_has_no_faults();
+}
+
+static void other_mappings_are_never_replaced(void) {
+  uintptr_t first = (uintptr_t)filled(MIB, 1);
+  char *wanted = (char *)((first + 16 * MIB) & -(2 * MIB));
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+  CHECK(mmap(wanted, MIB, PROT_READ | PROT_WRITE, flags, -1, 0) == wanted);
+  memset(wanted, 7, MIB);
+  cycle(50 * MIB);
+  free(realloc(filled(10 * MIB, 2), 60 * MIB));
+  malloc_trim(0);
+  CHECK(is_all(wanted, MIB, 7));
+}
+
+/* Advice splits a page into several mappings, which older kernels cannot move in one call. */
+static void advised_and_locked_blocks_survive(void) {
+  for (int round = 0; round < 4; round++) {
+    char *block = filled(20 * MIB, 3), *behind = filled(MIB, 4);
+    char *inside = (char *)(((uintptr_t)block + 5 * MIB) & -(64 * KIB));
+    CHECK(!madvise(inside, 64 * KIB, MADV_RANDOM));
+    mlock(inside + 4 * MIB, 64 * KIB);
+    block = realloc(block, 50 * MIB);
+    CHECK(block && is_all(block, 20 * MIB, 3));
+    free(block);
+    block = calloc(50 * MIB, 1);
+    CHECK(block && is_all(block, 50 * MIB, 0) && is_all(behind, MIB, 4));
+    free(block);
+  }
+}
+
+static void double_free(void) {
+  char *volatile block = filled(200 * KIB, 1);
+  free(block);
+  free(block);
+}
+
+int main(int argc, char **argv) {
+  CASE(untouched_memory_is_free);
+  CASE(sparse_blocks_do_not_hoard_idle_pages);
+  CASE(a_recycled_calloc_is_not_cleared_by_hand);
+  CASE(a_warm_cycle_has_no_faults);
+  CASE(realloc_moves_pages);
+  CASE(a_sleeping_program_gives_idle_memory_back);
+  CASE(survivors_do_not_pin_their_pages);
+  CASE(idle_memory_makes_way_for_small_requests);
+  CASE(malloc_trim_reaches_the_pool);
+  CASE(a_limit_on_addresses_is_left_to_the_program);
+  CASE(it_works_without_huge_pages);
+  CASE(other_mappings_are_never_replaced);
+  CASE(advised_and_locked_blocks_survive);
+  CASE(double_free);
+  return 2;
+}
