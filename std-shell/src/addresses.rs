@@ -1,10 +1,31 @@
 //! Reserves a range of addresses that is as large as the process can spare.
 
-use std::io;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+use std::{io, process, thread};
 
 /// A probe takes nearly all that is left, so another one at the same time would find nothing.
-static TURN: Mutex<()> = Mutex::new(());
+struct Turn;
+
+/// The process in which a thread has the turn, or 0. A mutex would stay locked in a forked child.
+static TAKEN_IN: AtomicU32 = AtomicU32::new(0);
+
+impl Turn {
+    fn take() -> Self {
+        let ours = process::id();
+        while TAKEN_IN.swap(ours, Acquire) == ours {
+            thread::sleep(Duration::from_micros(50));
+        }
+        Self
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        TAKEN_IN.store(0, Release);
+    }
+}
 
 /// Maps `wanted` bytes, or else fewer, down to `least`.
 pub(crate) fn map_most<M>(
@@ -12,7 +33,7 @@ pub(crate) fn map_most<M>(
     least: u64,
     map: impl Fn(u64) -> io::Result<M>,
 ) -> io::Result<M> {
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = Turn::take();
     map(wanted.max(least)).or_else(|_| {
         let mut halves = (1..).map(|step| wanted >> step).take_while(|&len| len > least);
         // Addresses are rationed here, so half of what is on offer stays for the rest of the program.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::process;
 
 use super::FileError;
 use super::os::{self, Role};
@@ -13,6 +14,8 @@ pub(super) struct DiskFile {
     file: File,
     /// `None` for a file with no name, which nobody else can open.
     role: Option<Role>,
+    /// A forked child has a copy of this value, but the file and its lock are still the parent's.
+    process: u32,
 }
 
 fn check_system() -> Result<(), FileError> {
@@ -25,7 +28,7 @@ fn check_system() -> Result<(), FileError> {
 impl DiskFile {
     pub(super) fn temporary(folder: &Path) -> Result<Self, FileError> {
         check_system()?;
-        Ok(Self { file: tempfile::tempfile_in(folder)?, role: None })
+        Ok(Self { file: tempfile::tempfile_in(folder)?, role: None, process: process::id() })
     }
 
     pub(super) fn open(path: &Path, role: Role) -> Result<Self, FileError> {
@@ -59,13 +62,21 @@ impl DiskFile {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file").into());
         }
         match (os::try_lock(&file, role)?, role) {
-            (true, _) => Ok(Self { file, role: Some(role) }),
+            (true, _) => Ok(Self { file, role: Some(role), process: process::id() }),
             (false, Role::Writer) => Err(FileError::SecondWriter),
             (false, Role::Reader) => {
                 let cause = "another program has locked the file";
                 Err(io::Error::new(io::ErrorKind::WouldBlock, cause).into())
             }
         }
+    }
+
+    pub(super) fn check_process(&self) -> io::Result<()> {
+        if self.process == process::id() {
+            return Ok(());
+        }
+        let cause = "the file was opened before a fork, and only the parent may change it";
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, cause))
     }
 
     pub(super) fn as_file(&self) -> &File {
@@ -90,6 +101,7 @@ impl DiskFile {
     }
 
     pub(super) fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.check_process()?;
         os::write_at(&self.file, bytes, offset)
     }
 
@@ -102,6 +114,7 @@ impl DiskFile {
     /// Makes sure that writes to `range` will find disk space. A failure changes no contents, but
     /// may leave holes of a named file filled.
     pub(super) fn secure(&self, range: Range<u64>) -> io::Result<()> {
+        self.check_process()?;
         let length = self.length()?;
         os::allocate(&self.file, range.clone(), length).inspect_err(|_| {
             // The call may have got part of the way. Its own error is the one to report.
@@ -112,10 +125,12 @@ impl DiskFile {
 
     /// Frees the disk space behind `range` of a temporary file. A named one keeps its contents.
     pub(super) fn give_back(&self, range: Range<u64>) -> io::Result<()> {
+        self.check_process()?;
         if self.is_temporary() { os::deallocate(&self.file, range) } else { Ok(()) }
     }
 
     pub(super) fn shorten_to(&self, length: u64) -> io::Result<()> {
+        self.check_process()?;
         if self.length()? > length { self.file.set_len(length) } else { Ok(()) }
     }
 }
@@ -123,7 +138,9 @@ impl DiskFile {
 impl Drop for DiskFile {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread is starting shares the lock until `exec`.
-        if let Some(role) = self.role {
+        if let Some(role) = self.role
+            && self.check_process().is_ok()
+        {
             let _ = os::unlock(&self.file, role);
         }
     }

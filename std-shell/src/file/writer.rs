@@ -118,6 +118,7 @@ impl TensorWriter {
 
     /// The elements of a tensor that is not committed yet.
     pub fn values_mut<T: Element>(&mut self, name: &str) -> Result<&mut [T], FileError> {
+        self.tensors.mapping.file.check_process()?;
         let tensor = self.tensors.get(name)?;
         if tensor.entry.checksum.is_some() {
             return Err(FileError::Immutable(name.to_owned()));
@@ -196,6 +197,7 @@ impl TensorWriter {
             return Err(FileError::CommitInDoubt);
         }
         let Tensors { mapping, header, directory } = &self.tensors;
+        mapping.file.check_process()?;
         if let Some(slot) = self.outdated_slot {
             // The header that we read may be only in the cache: the last writer may have been killed,
             // or its sync may have failed. One copy must be on the disk before old space is reused.

@@ -3,6 +3,7 @@
 
 mod backing;
 mod bad_files;
+mod forked;
 mod full_disk;
 mod killed;
 mod readers;
