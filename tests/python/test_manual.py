@@ -47,6 +47,7 @@ class Manual(InFolder):
     def call(self, *command: object) -> subprocess.CompletedProcess[str]:
         library = Path(os.environ["TENURE"]).resolve().parent / "deps/libtenure_plugin.so"
         settings = {"PYTHONPATH": PLUGIN, "TENURE_LIBRARY": library, "TENURE_SIMULATED": "1GiB"}
+        settings |= {"XDG_CACHE_HOME": self.folder / "cache"}
         environment = os.environ | {name: str(value) for name, value in settings.items()}
         words = list(map(str, command))
         return subprocess.run(

@@ -5,6 +5,8 @@ use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr;
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use core::time::Duration;
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
@@ -75,11 +77,47 @@ pub fn usage() -> libc::rusage {
 }
 
 /// The time since some moment that never changes, to a few milliseconds.
-pub(crate) fn now() -> core::time::Duration {
+pub(crate) fn now() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a local.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
-    core::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// May return early. It is no cancellation point.
+pub(crate) fn sleep_while(word: &AtomicU32, value: u32, at_most: Option<Duration>) {
+    let time = at_most.map(|time| libc::timespec {
+        tv_sec: time.as_secs() as i64,
+        tv_nsec: time.subsec_nanos().into(),
+    });
+    let (operation, time) = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, time.as_ref());
+    // SAFETY: both pointers come from references, and the second may be null.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word.as_ptr(),
+            operation,
+            value,
+            time.map_or(ptr::null(), ptr::from_ref),
+        )
+    };
+}
+
+pub(crate) fn wake_one(word: &AtomicU32) {
+    let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the pointer comes from a reference.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, 1) };
+}
+
+/// The most that `ulimit -v` and `ulimit -d` let the process map.
+pub(crate) fn mapping_limit() -> u64 {
+    let [addresses, data] = [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: the pointer is to a local.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur
+    });
+    addresses.min(data)
 }
 
 pub(crate) fn pointer<T>(address: u64) -> *mut T {
@@ -188,6 +226,36 @@ pub(crate) fn advise_huge(range: &Range<u64>, is_wanted: bool) {
     unsafe { libc::madvise(start, len, advice) };
 }
 
+static ACCESS_HAS_CHANGED: AtomicBool = AtomicBool::new(false);
+
+/// Notes that the program has changed the protection of some block, or what `fork` does with it.
+/// Programs free such blocks as they are, which is harmless where `free` unmaps them.
+pub fn note_changed_access() {
+    ACCESS_HAS_CHANGED.store(true, Relaxed);
+}
+
+/// Undoes what a program may have done to its block with `mprotect` and `madvise`.
+///
+/// # Safety
+/// Nothing may rely on the protection of the range.
+pub(crate) unsafe fn restore_access(range: &Range<u64>) {
+    if !ACCESS_HAS_CHANGED.load(Relaxed) {
+        return;
+    }
+    let small = small_page();
+    let inside = range.start.next_multiple_of(small)..range.end / small * small;
+    if inside.is_empty() {
+        return;
+    }
+    let (start, len) = parts(&inside);
+    // SAFETY: passed on to the caller. The advice changes no byte.
+    unsafe {
+        libc::mprotect(start, len, WRITABLE);
+        libc::madvise(start, len, libc::MADV_DOFORK);
+        libc::madvise(start, len, libc::MADV_KEEPONFORK);
+    }
+}
+
 /// Whether asking for huge pages can have any effect.
 pub(crate) fn has_huge_pages() -> bool {
     let (path, mut setting) = (c"/sys/kernel/mm/transparent_hugepage/enabled", [0u8; 64]);
@@ -204,11 +272,19 @@ pub(crate) fn has_huge_pages() -> bool {
     small_page() == 4096 && !is_disabled && !setting.windows(7).any(|word| word == b"[never]")
 }
 
-/// The bytes of one page of the pool that have been touched.
-pub(crate) fn resident_bytes(page: u64) -> u64 {
+/// systemd's usual filter for services kills a process that calls `mincore`. Containers allow it.
+pub(crate) fn may_ask_what_is_resident() -> bool {
+    // SAFETY: the name is a C string, and the calls only read.
+    unsafe {
+        libc::getenv(c"INVOCATION_ID".as_ptr()).is_null() || libc::prctl(libc::PR_GET_SECCOMP) == 0
+    }
+}
+
+/// The bytes of one page of the pool that have been touched, if the kernel tells.
+pub(crate) fn resident_bytes(page: u64) -> Option<u64> {
     use crate::pool::PAGE;
     let mut flags = [0u8; PAGE as usize / 4096];
     // SAFETY: the kernel writes one byte for each small page, and those are 4 KiB at least.
-    unsafe { libc::mincore(pointer(page), PAGE as usize, flags.as_mut_ptr()) };
-    flags.iter().map(|flag| u64::from(flag & 1)).sum::<u64>() * small_page()
+    checked(unsafe { libc::mincore(pointer(page), PAGE as usize, flags.as_mut_ptr()) }).ok()?;
+    Some(flags.iter().map(|flag| u64::from(flag & 1)).sum::<u64>() * small_page())
 }

@@ -81,6 +81,8 @@ impl Tracing {
 #[derive(Debug)]
 struct TraceFile {
     path: CString,
+    /// A child of a bare `clone` runs no handlers, and must still leave the file alone.
+    process: libc::pid_t,
     window: Option<Window>,
     /// The bytes of whole rows.
     len: usize,
@@ -91,11 +93,11 @@ struct TraceFile {
 
 impl TraceFile {
     fn new(path: CString) -> Self {
-        Self { path, window: None, len: 0, rows: 0, error: None }
+        Self { path, process: os::process_id(), window: None, len: 0, rows: 0, error: None }
     }
 
     fn add(&mut self, row: Arguments) {
-        if self.error.is_some() || self.rows == MOST_ROWS {
+        if self.error.is_some() || self.rows == MOST_ROWS || self.process != os::process_id() {
             return;
         }
         let mut text = heapless::String::<64>::new();
@@ -133,6 +135,8 @@ impl TraceFile {
         self.window = None;
         // SAFETY: the path is a C string.
         let status = unsafe { libc::truncate(self.path.as_ptr(), self.len as libc::off_t) };
+        // This can run in a signal handler, which must not free.
+        core::mem::forget(self.path);
         match self.error {
             Some(code) => Err(code),
             None if status != 0 => Err(os::errno()),

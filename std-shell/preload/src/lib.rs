@@ -13,6 +13,7 @@ mod malloc;
 mod next;
 mod rival;
 mod settings;
+mod wrappers;
 
 /// The pool's records come straight from the allocator behind it.
 #[global_allocator]

@@ -1,14 +1,14 @@
-//! The start and end of a process, and the calls that care how many threads it has.
+//! The start and end of a process.
 
-use core::ffi::{CStr, c_int, c_void};
-use core::mem::{MaybeUninit, transmute};
+use core::ffi::{CStr, c_int};
+use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64};
+use core::sync::atomic::{AtomicI32, AtomicU64};
 
 use bytesize::ByteSize;
 use tenure_host::{os, process};
 
-use crate::{next, settings};
+use crate::{next, settings, wrappers};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -50,8 +50,7 @@ fn wants_statistics() -> Option<[u64; 2]> {
 
 extern "C" fn start() {
     let errno = os::errno();
-    // `_exit` is called from signal handlers and after `vfork`, where nothing may be looked up.
-    NEXT_EXIT.store(next::find(c"_exit"), Relaxed);
+    wrappers::look_up();
     if settings::is_serving() {
         process::open();
         let destination = wants_statistics();
@@ -127,49 +126,10 @@ fn report(output: c_int, figures: &tenure_host::HostStatistics) {
     );
 }
 
-static NEXT_EXIT: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
-
 /// Shells and Python's workers leave this way, which runs no destructors.
 #[unsafe(no_mangle)]
-pub extern "C" fn _exit(status: c_int) -> ! {
+pub extern "C" fn _exit(status: c_int) {
     end();
-    let known = NEXT_EXIT.load(Relaxed);
-    let pass_on = if known.is_null() { next::find(c"_exit") } else { known };
-    // SAFETY: that is the function's type.
-    unsafe { transmute::<*mut c_void, extern "C" fn(c_int) -> !>(pass_on)(status) }
-}
-
-/// The kernel refuses some namespaces to a process with several threads.
-#[unsafe(no_mangle)]
-pub extern "C" fn unshare(flags: c_int) -> c_int {
-    // SAFETY: that is the function's type.
-    let pass_on: extern "C" fn(c_int) -> c_int = unsafe { transmute(next::find(c"unshare")) };
-    process::with_one_thread(|| pass_on(flags))
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn setns(descriptor: c_int, kind: c_int) -> c_int {
-    // SAFETY: that is the function's type.
-    let pass_on: extern "C" fn(c_int, c_int) -> c_int = unsafe { transmute(next::find(c"setns")) };
-    process::with_one_thread(|| pass_on(descriptor, kind))
-}
-
-type Handler = Option<unsafe extern "C" fn()>;
-type Register = unsafe extern "C" fn(Handler, Handler, Handler, *mut c_void) -> c_int;
-
-/// What `pthread_atfork` calls. The pool's handlers have to be the first that are registered, and
-/// other libraries' constructors run before ours.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn __register_atfork(
-    before: Handler,
-    in_parent: Handler,
-    in_child: Handler,
-    object: *mut c_void,
-) -> c_int {
-    process::watch_forks();
-    // SAFETY: that is the function's type, and the caller's promises are the same.
-    unsafe {
-        let pass_on: Register = transmute(next::find(c"__register_atfork"));
-        pass_on(before, in_parent, in_child, object)
-    }
+    // SAFETY: any status will do.
+    unsafe { next::exit(status) }
 }

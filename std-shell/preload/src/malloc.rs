@@ -172,6 +172,10 @@ unsafe fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_void {
         let layouts =
             [malloc_usable_size(block), size].map(|it| Layout::from_size_align(it, ALIGN));
         let [Ok(old), Ok(_)] = layouts else { return or_no_memory(ptr::null_mut()) };
+        // A signal handler that interrupted the pool cannot learn how much to copy.
+        if old.size() == 0 {
+            return or_no_memory(ptr::null_mut());
+        }
         or_no_memory(POOL.realloc(block.cast(), old, size))
     }
 }
@@ -187,10 +191,8 @@ pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn malloc_trim(padding: usize) -> c_int {
-    // SAFETY: that is the function's type.
-    let pass_on: extern "C" fn(usize) -> c_int =
-        unsafe { core::mem::transmute(next::find(c"malloc_trim")) };
-    c_int::from(process::make_room()) | pass_on(padding)
+    // SAFETY: any padding will do.
+    c_int::from(process::make_room()) | unsafe { next::malloc_trim(padding) }
 }
 
 /// AddressSanitizer refuses to start behind another library. It is safe here, since the pool

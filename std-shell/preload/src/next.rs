@@ -1,4 +1,4 @@
-//! The allocator that the program would have had without this library.
+//! The allocator, and the other functions, that the program would have had without this library.
 //!
 //! Each function starts as a stub that looks all of them up. The look-up may itself allocate, and
 //! that comes from a static arena.
@@ -27,6 +27,8 @@ pub fn find(name: &CStr) -> *mut c_void {
     }
     symbol
 }
+
+pub type Handler = Option<unsafe extern "C" fn()>;
 
 macro_rules! functions {
     ($($slot:ident = $symbol:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $early:block)*) => {
@@ -74,6 +76,25 @@ functions! {
     POSIX_MEMALIGN = c"posix_memalign"
     fn posix_memalign(_out: *mut *mut c_void, _align: usize, _size: usize) -> c_int { libc::ENOMEM }
     USABLE_SIZE = c"malloc_usable_size" fn malloc_usable_size(_block: *mut c_void) -> usize { 0 }
+    TRIM = c"malloc_trim" fn malloc_trim(_padding: usize) -> c_int { 0 }
+    // These are found now too, since `dlsym` takes the loader's lock and is not safe in a handler.
+    EXIT = c"_exit" fn exit(status: c_int) -> () { system(libc::SYS_exit_group, [status as usize, 0, 0]); }
+    MPROTECT = c"mprotect" fn mprotect(start: *mut c_void, len: usize, access: c_int) -> c_int {
+        system(libc::SYS_mprotect, [start.addr(), len, access as usize])
+    }
+    MADVISE = c"madvise" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int {
+        system(libc::SYS_madvise, [start.addr(), len, advice as usize])
+    }
+    AT_FORK = c"__register_atfork"
+    fn register_atfork(_before: Handler, _parent: Handler, _child: Handler, _object: *mut c_void) -> c_int {
+        libc::ENOMEM
+    }
+}
+
+/// Only for the stubs above, whose callers answer for the call.
+fn system(call: core::ffi::c_long, [first, second, third]: [usize; 3]) -> c_int {
+    // SAFETY: it is the call that the program asked for, with its arguments.
+    unsafe { libc::syscall(call, first, second, third) as c_int }
 }
 
 /// Says whether the functions are known. They are not while the look-up itself calls one. No second

@@ -15,6 +15,6 @@ mod readme {}
 mod plan_files {}
 
 pages!(
-    arenas, arrays, conversion, device, files, firmware, graph, handles, matrices, models, planner,
-    rings, statistics, views, workspaces
+    arenas, arrays, conversion, device, files, firmware, graph, handles, host, matrices, models,
+    planner, rings, statistics, views, workspaces
 );

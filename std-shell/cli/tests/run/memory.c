@@ -161,6 +161,48 @@ static void advised_and_locked_blocks_survive(void) {
   }
 }
 
+static void protection_ends_with_the_block(void) {
+  for (int round = 0; round < 6; round++) {
+    char *block = memset(valloc(40 * MIB), round + 1, 40 * MIB);
+    pid_t child = round == 5 ? fork() : 1;
+    if (!child) _exit(!is_all(block, 40 * MIB, round + 1));
+    if (round == 5) expect_success(child);
+    CHECK(!madvise(block, 40 * MIB, MADV_DONTFORK) && !mprotect(block, 40 * MIB, PROT_NONE));
+    free(block);
+  }
+}
+
+static void a_sparse_cache_soon_gets_small_pages(void) {
+  expect_small_pages();
+  cycle(64 * MIB);
+  for (int count = 0; count < 12; count++) sparse(malloc(64 * MIB), 64 * MIB);
+  CHECK(resident() < 200 * MIB);
+}
+
+static void zeros_that_are_only_read_stay_free(void) {
+  expect_small_pages();
+  for (int round = 0; round < 4; round++) {
+    char *zeros = sparse(calloc(64 * MIB, 1), 64 * MIB);
+    for (size_t at = 8 * KIB; at < 64 * MIB; at += 4 * KIB) CHECK(zeros[at] == (at % MIB == 0));
+    free(zeros);
+  }
+  CHECK(status_of("VmHWM:") * KIB < 20 * MIB);
+}
+
+static void what_fits_a_limit_on_addresses_still_fits(void) {
+  struct rlimit limit = {400 * MIB, 400 * MIB};
+  CHECK(!setrlimit(RLIMIT_AS, &limit));
+  char *block = filled(200 * MIB, 1);
+  CHECK(malloc(MIB) && (block = realloc(block, 300 * MIB)));
+  free(block);
+  for (int round = 0; round < 4; round++) {
+    char *blocks[20];
+    for (int at = 0; at < 20; at++) blocks[at] = filled(10 * MIB, 1);
+    for (int at = 0; at < 20; at++) free(blocks[at]);
+  }
+  CHECK(mmap(NULL, 300 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
 static void double_free(void) {
   char *volatile block = filled(200 * KIB, 1);
   free(block);
@@ -181,6 +223,10 @@ int main(int argc, char **argv) {
   CASE(it_works_without_huge_pages);
   CASE(other_mappings_are_never_replaced);
   CASE(advised_and_locked_blocks_survive);
+  CASE(protection_ends_with_the_block);
+  CASE(a_sparse_cache_soon_gets_small_pages);
+  CASE(zeros_that_are_only_read_stay_free);
+  CASE(what_fits_a_limit_on_addresses_still_fits);
   CASE(double_free);
   return 2;
 }

@@ -52,6 +52,10 @@ cases!(
     it_works_without_huge_pages,
     other_mappings_are_never_replaced,
     advised_and_locked_blocks_survive,
+    protection_ends_with_the_block,
+    a_sparse_cache_soon_gets_small_pages,
+    zeros_that_are_only_read_stay_free,
+    what_fits_a_limit_on_addresses_still_fits,
 );
 
 cases!(limited: |case| memory_with(&["--limit", "300MiB"], case); realloc_moves_pages);
@@ -74,6 +78,9 @@ cases!(
     the_thread_keeps_no_process_alive,
     the_thread_takes_no_signal,
     a_request_is_no_cancellation_point,
+    forks_among_streams,
+    a_signal_handler_can_exit_at_any_moment,
+    the_thread_ends_before_privileges_change,
 );
 
 #[test]

@@ -125,6 +125,65 @@ static void a_request_is_no_cancellation_point(void) {
   CHECK(!pthread_join(thread, &result) && result == PTHREAD_CANCELED && has_finished);
 }
 
+static void *read_long_lines(void *text) {
+  while (!is_done) {
+    FILE *stream = fmemopen(text, MIB, "r");
+    char *line = NULL;
+    size_t room = 0;
+    CHECK(getline(&line, &room, stream) == MIB && !fclose(stream));
+    free(line);
+  }
+  return NULL;
+}
+
+static void *flush_everything(void *nothing) {
+  while (!is_done) fflush(NULL);
+  return nothing;
+}
+
+static void forks_among_streams(void) {
+  pthread_t reader, flusher;
+  alarm(120);
+  pthread_create(&reader, NULL, read_long_lines, filled(MIB, 'a'));
+  pthread_create(&flusher, NULL, flush_everything, NULL);
+  for (int count = 0; count < 100; count++) {
+    pid_t child = fork();
+    if (!child) _exit(fflush(NULL));
+    expect_success(child);
+  }
+  is_done = 1;
+  CHECK(!pthread_join(reader, NULL) && !pthread_join(flusher, NULL));
+}
+
+static void free_and_leave(int signal) {
+  free(early_block);
+  _exit(signal != SIGUSR1);
+}
+
+static void a_signal_handler_can_exit_at_any_moment(void) {
+  signal(SIGUSR1, free_and_leave);
+  for (int count = 0; count < 40; count++) {
+    int ready[2];
+    char byte = 0;
+    CHECK(!pipe(ready));
+    pid_t child = fork();
+    if (!child) {
+      alarm(60);
+      free(malloc(200 * KIB));
+      CHECK(write(ready[1], &byte, 1) == 1);
+      for (;;) free(malloc(200 * KIB));
+    }
+    CHECK(read(ready[0], &byte, 1) == 1 && !usleep(1000));
+    kill(child, SIGUSR1);
+    expect_success(child);
+  }
+}
+
+static void the_thread_ends_before_privileges_change(void) {
+  cycle(20 * MIB);
+  CHECK(status_of("Threads:") == 2 && !setresgid(-1, -1, -1) && status_of("Threads:") == 1);
+}
+
 static void traced(void) {
   char *kept = filled(1000001, 1);
   pid_t child = fork();
@@ -146,6 +205,9 @@ int main(int argc, char **argv) {
   CASE(the_thread_keeps_no_process_alive);
   CASE(the_thread_takes_no_signal);
   CASE(a_request_is_no_cancellation_point);
+  CASE(forks_among_streams);
+  CASE(a_signal_handler_can_exit_at_any_moment);
+  CASE(the_thread_ends_before_privileges_change);
   CASE(traced);
   return 2;
 }

@@ -46,6 +46,12 @@ impl History {
         *streak = if was_filled { streak.saturating_add(1) } else { Self::AFTER_SPARSE };
     }
 
+    /// Without proof, a size may still get idle pages, but no huge ones on trust.
+    pub(super) fn doubt(&mut self, size: u64, is_zeroed: bool) {
+        let streak = &mut self.0[usize::from(is_zeroed)][size.ilog2() as usize];
+        *streak = if *streak < 0 { *streak } else { 1 };
+    }
+
     pub(super) fn predict(&self, size: u64, is_zeroed: bool) -> Fresh {
         if size < GIANT {
             return Fresh::Recycled;

@@ -1,6 +1,7 @@
 //! The pool with one owner: the core's placement and page policy over the process's memory.
 
 mod density;
+mod evidence;
 mod memory;
 mod resize;
 mod retention;
@@ -42,6 +43,11 @@ fn bytes_of(block: &Block) -> Range<u64> {
     block.address()..block.address() + block.size()
 }
 
+/// What the pool may take beyond the program's needs, under `ulimit -v`.
+fn share_of_addresses() -> u64 {
+    os::mapping_limit() / 8
+}
+
 /// A new block.
 #[derive(Debug)]
 #[must_use]
@@ -74,8 +80,8 @@ pub struct HostPool {
     heap: Heap<Memory>,
     blocks: HashMap<u64, Entry, FxBuildHasher>,
     history: History,
-    /// The newest giant block of a size that nothing is known of.
-    on_trial: Option<u64>,
+    /// The newest giant block, and what it was given.
+    on_trial: Option<(u64, Fresh)>,
     retention: Retention,
     /// Whether small pages that prove dense are worth replacing.
     promotes: bool,
@@ -108,7 +114,7 @@ impl HostPool {
 
     /// Serves a request. `align` must be a power of two.
     pub fn allocate(&mut self, size: u64, align: u64, is_zeroed: bool) -> Result<Granted, Refusal> {
-        self.blocks.try_reserve(1).map_err(|_| Refusal::Unable)?;
+        self.admit(size)?;
         let (fresh, cap) = self.prepare(size, is_zeroed);
         let block = self.heap.allocate(size, align, cap).map_err(|error| self.refuse(&error))?;
         let (bytes, memory) = (bytes_of(&block), self.heap.backing());
@@ -124,21 +130,26 @@ impl HostPool {
             // SAFETY: the block is new.
             _ => dirty.push(range).unwrap_or_else(|range| unsafe { clear(range) }),
         });
-        if fresh == Fresh::Unknown {
-            self.on_trial = Some(block.address());
+        if size >= GIANT {
+            self.on_trial = Some((block.address(), fresh));
         }
         self.enter(block, is_zeroed);
         Ok(Granted { start, dirty })
     }
 
+    /// Makes room in the table. A block that is large for `ulimit -v` is left to the system's
+    /// allocator, which can move it without needing its addresses twice.
+    fn admit(&mut self, size: u64) -> Result<(), Refusal> {
+        if size >= GIANT && self.heap.limit().is_none() && size > share_of_addresses() {
+            return Err(Refusal::Unable);
+        }
+        self.blocks.try_reserve(1).map_err(|_| Refusal::Unable)
+    }
+
     /// Chooses where the pages of a request come from, and the most to hold before idle ones go.
     fn prepare(&mut self, size: u64, is_zeroed: bool) -> (Fresh, u64) {
-        // A model's weights are never freed, so a block is also judged when the next one comes.
-        if size >= GIANT
-            && let Some(entry) = self.on_trial.take().and_then(|start| self.blocks.get(&start))
-            && self.heap.backing().is_mostly_touched(&bytes_of(&entry.block)) == Some(true)
-        {
-            self.history.record(entry.block.size(), entry.is_zeroed, true);
+        if size >= GIANT {
+            self.end_trial();
         }
         let fresh = self.history.predict(size, is_zeroed);
         self.heap.backing().fresh = fresh;
@@ -218,11 +229,11 @@ impl HostPool {
             return false;
         };
         let bytes = bytes_of(&block);
-        let mut is_sparse = false;
-        if block.size() >= GIANT {
-            is_sparse = self.heap.backing().is_mostly_touched(&bytes) == Some(false);
-            self.history.record(block.size(), is_zeroed, !is_sparse);
-        }
+        // SAFETY: the caller gives the block up, and it is readable once its access is restored.
+        let is_sparse = unsafe {
+            os::restore_access(&bytes);
+            block.size() >= GIANT && self.judge(&bytes, is_zeroed)
+        };
         if is_sparse {
             let _ = self.heap.free_and_release(block);
             self.settle();
@@ -275,6 +286,7 @@ impl HostPool {
     /// Promises that [`Self::tick`] will be called often, until it or [`Self::retire`] ends that.
     pub fn attend(&mut self) {
         self.retention.attend();
+        self.retention.ceiling = share_of_addresses();
         self.promotes = os::has_huge_pages();
     }
 

@@ -5,6 +5,7 @@ use tenure_core::Block;
 use super::density::Fresh;
 use super::memory::{GRAIN, PAGE, whole_pages};
 use super::{HostPool, Refusal, bytes_of};
+use crate::os;
 
 impl HostPool {
     /// Changes the size of a block, where it is or by moving its pages. `Unable` leaves it to the
@@ -13,10 +14,13 @@ impl HostPool {
     /// # Safety
     /// Nothing may use the block during the call, nor its old address after a success.
     pub unsafe fn resize(&mut self, address: u64, size: u64, align: u64) -> Result<u64, Refusal> {
-        self.blocks.try_reserve(1).map_err(|_| Refusal::Unable)?;
+        // A block that shrinks has to stay, whatever its size.
+        self.admit(if Some(size) > self.size_of(address) { size } else { 0 })?;
         self.open_trace();
         let mut entry = self.blocks.remove(&address).ok_or(Refusal::Unable)?;
         let old = bytes_of(&entry.block);
+        // SAFETY: the caller gives the old block up.
+        unsafe { os::restore_access(&old) };
         if let Some(growth) = size.checked_sub(entry.block.size()) {
             let (_, cap) = self.prepare(growth, false);
             if self.heap.grow(&mut entry.block, size, cap) {

@@ -22,6 +22,8 @@ pub(super) struct Retention {
     allowance: u64,
     /// The bytes that were given back and have not been missed yet.
     given_back: u64,
+    /// The most that the limits of the process leave room for.
+    pub(super) ceiling: u64,
     watch: Option<Watch>,
 }
 
@@ -45,10 +47,11 @@ pub(super) enum Verdict {
 }
 
 impl Retention {
-    pub(super) const NEW: Self = Self { allowance: PAGE, given_back: 0, watch: None };
+    pub(super) const NEW: Self =
+        Self { allowance: PAGE, given_back: 0, ceiling: u64::MAX, watch: None };
 
     pub(super) fn allowance(&self) -> u64 {
-        if self.is_attended() { self.allowance } else { self.allowance.min(UNATTENDED) }
+        self.allowance.min(if self.is_attended() { self.ceiling } else { UNATTENDED })
     }
 
     pub(super) fn is_attended(&self) -> bool {

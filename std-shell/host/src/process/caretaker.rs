@@ -69,6 +69,10 @@ pub(super) fn resume() {
     CONTROL.let_go();
 }
 
+pub(super) fn is_held_here() -> bool {
+    CONTROL.is_held_here()
+}
+
 fn spawn(stack: Option<usize>) -> Option<(usize, libc::pid_t)> {
     STOP.store(0, Relaxed);
     let (mut attributes, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit());
@@ -98,15 +102,10 @@ fn join(control: &mut Control) {
         return;
     }
     STOP.store(1, Relaxed);
-    // SAFETY: the word is a static, and the thread is ours and has not been joined.
+    os::wake_one(&STOP);
+    // SAFETY: the thread is ours, and has not been joined.
     os::without_cancellation(|| unsafe {
-        libc::syscall(
-            libc::SYS_futex,
-            STOP.as_ptr(),
-            libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG,
-            1,
-        );
-        libc::pthread_join(thread as libc::pthread_t, ptr::null_mut());
+        libc::pthread_join(thread as libc::pthread_t, ptr::null_mut())
     });
     // A joined thread still counts for `unshare` until the kernel has finished with it. The wait is
     // bounded, since an old number may have gone to another thread.
@@ -127,7 +126,7 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
     }
     let mut before = os::usage();
     loop {
-        sleep();
+        os::sleep_while(&STOP, 0, Some(TICK));
         if STOP.load(Relaxed) != 0 || is_the_last_thread() {
             with_pool(HostPool::retire);
             return ptr::null_mut();
@@ -143,13 +142,6 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
     }
 }
 
-fn sleep() {
-    let time = libc::timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
-    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: the word is a static, and the time a local.
-    unsafe { libc::syscall(libc::SYS_futex, STOP.as_ptr(), operation, 0, &raw const time) };
-}
-
 /// A process whose `main` called `pthread_exit` ends with its last thread, which must not be ours.
 fn is_the_last_thread() -> bool {
     let (mut byte, mut tasks) = (0, MaybeUninit::<libc::stat>::uninit());
@@ -161,8 +153,4 @@ fn is_the_last_thread() -> bool {
             && libc::stat(c"/proc/self/task".as_ptr(), tasks.as_mut_ptr()) == 0
             && tasks.assume_init().st_nlink <= 4
     }
-}
-
-pub(super) fn is_held_here() -> bool {
-    CONTROL.is_held_here()
 }

@@ -1,20 +1,23 @@
 //! A lock that can be held across `fork`, and that refuses its own holder instead of hanging.
 
 use core::cell::{Cell, UnsafeCell};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
 
 use crate::os;
 
 pub(super) struct Lock<T> {
-    mutex: UnsafeCell<libc::pthread_mutex_t>,
-    /// The thread that has the mutex, or 0. A thread can only read its own name here if it wrote it.
+    /// The thread that has the lock, or 0. One word is both the lock and its holder's name, so a
+    /// signal handler that exits finds no moment at which it would wait for its own thread.
     holder: AtomicUsize,
+    /// 1 if a thread may be asleep on this word.
+    is_awaited: AtomicU32,
     /// Whether the holder is inside a closure. Only the holder looks.
     is_lent: Cell<bool>,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: only the holder of the mutex touches `is_lent` and `value`.
+// SAFETY: only the holder of the lock touches `is_lent` and `value`.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 fn this_thread() -> usize {
@@ -34,8 +37,8 @@ impl Drop for NoUnwind {
 impl<T> Lock<T> {
     pub(super) const fn new(value: T) -> Self {
         Self {
-            mutex: UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER),
             holder: AtomicUsize::new(0),
+            is_awaited: AtomicU32::new(0),
             is_lent: Cell::new(false),
             value: UnsafeCell::new(value),
         }
@@ -47,12 +50,7 @@ impl<T> Lock<T> {
 
     /// Takes the lock if it is free.
     pub(super) fn try_hold(&self) -> bool {
-        // SAFETY: the mutex is initialised. Every lock is a static, so it never moves.
-        let is_taken = unsafe { libc::pthread_mutex_trylock(self.mutex.get()) } == 0;
-        if is_taken {
-            self.holder.store(this_thread(), Relaxed);
-        }
-        is_taken
+        self.holder.compare_exchange(0, this_thread(), SeqCst, SeqCst).is_ok()
     }
 
     /// Takes the lock until [`Self::let_go`], unless this thread has it already.
@@ -67,18 +65,23 @@ impl<T> Lock<T> {
             }
             core::hint::spin_loop();
         }
-        // SAFETY: as in `try_hold`.
-        unsafe { libc::pthread_mutex_lock(self.mutex.get()) };
-        self.holder.store(this_thread(), Relaxed);
-        true
+        // A thread that wakes sets the word again, for any that still sleep.
+        loop {
+            self.is_awaited.store(1, SeqCst);
+            if self.try_hold() {
+                return true;
+            }
+            os::sleep_while(&self.is_awaited, 1, None);
+        }
     }
 
     /// Does nothing unless this thread holds the lock and is not using the value.
     pub(super) fn let_go(&self) {
         if self.is_held_here() && !self.is_lent.get() {
-            self.holder.store(0, Relaxed);
-            // SAFETY: this thread locked it.
-            unsafe { libc::pthread_mutex_unlock(self.mutex.get()) };
+            self.holder.store(0, SeqCst);
+            if self.is_awaited.load(SeqCst) == 1 && self.is_awaited.swap(0, SeqCst) == 1 {
+                os::wake_one(&self.is_awaited);
+            }
         }
     }
 
@@ -89,8 +92,10 @@ impl<T> Lock<T> {
             return None;
         }
         let guard = NoUnwind;
-        // SAFETY: this thread holds the mutex, and `is_lent` says that it has no other reference.
+        compiler_fence(SeqCst);
+        // SAFETY: this thread holds the lock, and `is_lent` says that it has no other reference.
         let result = work(unsafe { &mut *self.value.get() });
+        compiler_fence(SeqCst);
         core::mem::forget(guard);
         self.is_lent.set(false);
         if is_taken_here {

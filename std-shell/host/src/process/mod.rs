@@ -4,18 +4,20 @@
 //! pool already is refused by the lock, and its request goes to the system's allocator.
 
 mod caretaker;
+mod fork;
 mod lock;
 
 use core::ffi::{CStr, c_int};
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use tenure_core::Error;
 
 use crate::trace::Tracing;
 pub use crate::trace::{HEADER as TRACE_HEADER, Namer};
 use crate::{HostPool, HostStatistics, Refusal, os};
+pub use fork::watch_forks;
 use lock::Lock;
 
 static POOL: Lock<Option<HostPool>> = Lock::new(None);
@@ -85,7 +87,8 @@ pub(crate) unsafe fn resize(block: *mut u8, size: usize, align: usize) -> Result
         .map(os::pointer)
 }
 
-/// The size of `block`, if it is one of the pool's.
+/// The size of `block`, if it is one of the pool's. A thread that is inside the pool already cannot
+/// look, and gets 0.
 #[inline]
 pub fn size_of(block: *const u8) -> Option<usize> {
     if !may_own(block) {
@@ -93,10 +96,11 @@ pub fn size_of(block: *const u8) -> Option<usize> {
     }
     let address = block.addr() as u64;
     let size = with_pool(|pool| pool.size_of(address).or_else(|| foreign(pool, address)));
-    size.flatten().map(|size| size as usize)
+    size.unwrap_or(Some(0)).map(|size| size as usize)
 }
 
-/// Frees `block` if it is one of the pool's, and says whether it was.
+/// Frees `block` if it is one of the pool's, and says whether it was. A signal handler that exits
+/// from inside the pool cannot look, and leaks the block.
 ///
 /// # Safety
 /// Nothing may use the block afterwards.
@@ -104,7 +108,7 @@ pub unsafe fn free(block: *mut u8) -> bool {
     let address = block.addr() as u64;
     // SAFETY: passed on to the caller.
     with_pool(|pool| unsafe { pool.free(address) } || foreign(pool, address).is_some())
-        == Some(true)
+        != Some(false)
 }
 
 /// The system's allocator would take the bytes before a stray pointer for a header of its own.
@@ -183,46 +187,4 @@ pub fn finish_trace() -> Result<(), c_int> {
         return Ok(());
     }
     with_pool(|pool| pool.tracing.finish()).unwrap_or(Ok(()))
-}
-
-/// Registers the handlers for `fork`, once. The sooner the better: handlers that come later run
-/// before ours, and so cannot wait for a thread that is waiting for the pool.
-#[inline]
-pub fn watch_forks() {
-    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING.load(Relaxed) && !IS_WATCHING.swap(true, Relaxed) {
-        // SAFETY: the handlers stay loaded for as long as they are registered.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
-    }
-}
-
-/// Forks by a thread that had a lock already, which only a signal handler can make.
-static NESTED_FORKS: AtomicUsize = AtomicUsize::new(0);
-
-fn holds_a_lock() -> bool {
-    POOL.is_held_here() || caretaker::is_held_here()
-}
-
-/// Ending the thread gives idle pages back, so they are neither copied nor counted twice.
-extern "C" fn before_fork() {
-    if holds_a_lock() {
-        NESTED_FORKS.fetch_add(1, Relaxed);
-        return;
-    }
-    let errno = os::errno();
-    caretaker::suspend();
-    POOL.hold();
-    os::set_errno(errno);
-}
-
-extern "C" fn after_fork() {
-    if NESTED_FORKS.try_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_err() {
-        POOL.let_go();
-        caretaker::resume();
-    }
-}
-
-extern "C" fn in_child() {
-    POOL.with(|pool| pool.as_mut().map(HostPool::enter_child));
-    after_fork();
 }

@@ -17,6 +17,7 @@ use tenure_core::{BackingError, MIB};
 
 use super::density::{Credit, Fresh};
 use crate::os;
+pub(super) use residency::is_mostly_written;
 
 /// The size of a huge page on x86-64, and on Arm with 4 KiB pages.
 pub(crate) const PAGE: u64 = 2 * MIB;
@@ -48,6 +49,7 @@ pub(super) struct Memory {
     released: heapless::Vec<Range<usize>, 128>,
     moved: usize,
     credit: Credit,
+    may_probe: bool,
     /// What the request that is being served gets for pages that have no memory.
     pub(super) fresh: Fresh,
     /// The bytes that have been given out with no memory behind them, since this was last taken.
@@ -74,6 +76,7 @@ impl Memory {
             released: heapless::Vec::new(),
             moved: 0,
             credit: Credit::default(),
+            may_probe: os::may_ask_what_is_resident(),
             fresh: Fresh::Recycled,
             missed: 0,
             holes: 0,

@@ -5,6 +5,38 @@ use core::ops::Range;
 use super::{Memory, PAGE, Page};
 use crate::os;
 
+/// A few numbers below `count`, in steps of the golden ratio, which no program's stride matches.
+fn samples(count: u64) -> impl Iterator<Item = u64> {
+    (1..=12u64).map(move |sample| {
+        let fraction = sample.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((u128::from(count) * u128::from(fraction)) >> 64) as u64
+    })
+}
+
+/// Whether most of a block that began as zeros was written. Pages that were only read look touched.
+///
+/// # Safety
+/// The bytes must be readable, and no other thread may be using them.
+pub(in crate::pool) unsafe fn is_mostly_written(bytes: &Range<u64>) -> bool {
+    const PIECE: u64 = 4096;
+    static ZEROS: [u8; PIECE as usize] = [0; PIECE as usize];
+    let balance: i32 = samples((bytes.end - bytes.start) / PIECE)
+        .map(|piece| {
+            let start = os::pointer::<u8>(bytes.start + piece * PIECE);
+            // SAFETY: both have that many bytes. C compares them, since some may be padding.
+            let order = unsafe {
+                libc::memcmp(
+                    start.cast(),
+                    ZEROS.as_ptr().cast(),
+                    core::hint::black_box(ZEROS.len()),
+                )
+            };
+            if order == 0 { -1 } else { 1 }
+        })
+        .sum();
+    balance >= 0
+}
+
 impl Memory {
     /// Decides which new pages are huge.
     pub(super) fn choose_sizes(&mut self, pages: Range<usize>) {
@@ -27,26 +59,25 @@ impl Memory {
     }
 
     fn is_dense(&self, page: usize) -> bool {
-        os::resident_bytes(self.one(page).start) >= PAGE / 8 * 7
+        self.resident_bytes(page) >= Some(PAGE / 8 * 7)
     }
 
-    /// Whether most of a block has been touched, judging by a few of its small pages. `None` if it
-    /// has no small pages.
+    fn resident_bytes(&self, page: usize) -> Option<u64> {
+        if self.may_probe { os::resident_bytes(self.one(page).start) } else { None }
+    }
+
+    /// Whether most of a block has been touched, judging by a few of its small pages. `None` if the
+    /// kernel does not tell.
     pub(in crate::pool) fn is_mostly_touched(&self, bytes: &Range<u64>) -> Option<bool> {
-        const SAMPLES: u64 = 12;
         let pages = self.within(bytes);
         let (mut resident, mut seen) = (0, 0);
-        for sample in 1..=SAMPLES {
-            // Steps of the golden ratio fall in line with no stride that a program has.
-            let fraction = sample.wrapping_mul(0x9e37_79b9) as u32 as usize;
-            let start = pages.start + ((pages.len() * fraction) >> 32);
-            let page = (start..pages.end).find(|&page| !self.pages[page].is_huge);
-            if let Some(page) = page {
-                resident += os::resident_bytes(self.one(page).start);
+        for start in samples(pages.len() as u64).map(|offset| pages.start + offset as usize) {
+            if let Some(page) = (start..pages.end).find(|&page| !self.pages[page].is_huge) {
+                resident += self.resident_bytes(page)?;
                 seen += PAGE;
             }
         }
-        if seen == 0 { None } else { Some(2 * resident >= seen) }
+        Some(2 * resident >= seen)
     }
 
     /// Swaps the whole pages of `bytes` that have been used for new ones.

@@ -1,0 +1,92 @@
+//! Calls outside the `malloc` family that the pool has to know of. Each is passed on as it is.
+
+use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use libc::{gid_t, uid_t};
+use tenure_host::{os, process};
+
+use crate::next::{self, Handler};
+
+/// Defines calls that run while the pool has no thread, and a function that looks them all up.
+macro_rules! with_one_thread {
+    ($($symbol:literal $name:ident($($argument:ident: $type:ty),*);)*) => {
+        $(
+            mod $name {
+                pub(super) static NEXT: super::Slot = super::Slot::new(core::ptr::null_mut());
+            }
+
+            #[unsafe(no_mangle)]
+            pub unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
+                type Function = unsafe extern "C" fn($($type),*) -> c_int;
+                if $name::NEXT.load(Relaxed).is_null() {
+                    $name::NEXT.store(next::find($symbol), Relaxed);
+                }
+                // SAFETY: that is the function's type, and the caller's promises are the same.
+                process::with_one_thread(|| unsafe {
+                    core::mem::transmute::<*mut c_void, Function>($name::NEXT.load(Relaxed))($($argument),*)
+                })
+            }
+        )*
+
+        /// The calls are often made in a new child, where the loader's lock may never be released.
+        pub fn look_up() {
+            $($name::NEXT.store(next::find($symbol), Relaxed);)*
+        }
+    };
+}
+
+type Slot = AtomicPtr<c_void>;
+
+with_one_thread! {
+    // The kernel refuses some namespaces to a process with several threads.
+    c"unshare" unshare(flags: c_int);
+    c"setns" setns(descriptor: c_int, kind: c_int);
+    // Privileges belong to a thread. Ours must not keep those that the program gives up, and glibc
+    // aborts if a change of identity succeeds in one thread and fails in another.
+    c"capset" capset(header: *mut c_void, data: *const c_void);
+    c"setuid" setuid(user: uid_t);
+    c"seteuid" seteuid(user: uid_t);
+    c"setreuid" setreuid(real: uid_t, effective: uid_t);
+    c"setresuid" setresuid(real: uid_t, effective: uid_t, saved: uid_t);
+    c"setgid" setgid(group: gid_t);
+    c"setegid" setegid(group: gid_t);
+    c"setregid" setregid(real: gid_t, effective: gid_t);
+    c"setresgid" setresgid(real: gid_t, effective: gid_t, saved: gid_t);
+    c"setgroups" setgroups(count: usize, groups: *const gid_t);
+    c"initgroups" initgroups(user: *const c_char, group: gid_t);
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mprotect(start: *mut c_void, len: usize, access: c_int) -> c_int {
+    if process::may_own(start.cast()) {
+        os::note_changed_access();
+    }
+    // SAFETY: the caller's promises are the same.
+    unsafe { next::mprotect(start, len, access) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int {
+    if matches!(advice, libc::MADV_DONTFORK | libc::MADV_WIPEONFORK)
+        && process::may_own(start.cast())
+    {
+        os::note_changed_access();
+    }
+    // SAFETY: the caller's promises are the same.
+    unsafe { next::madvise(start, len, advice) }
+}
+
+/// What `pthread_atfork` calls. The pool's handlers have to be the first that are registered, and
+/// other libraries' constructors run before ours.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __register_atfork(
+    before: Handler,
+    in_parent: Handler,
+    in_child: Handler,
+    object: *mut c_void,
+) -> c_int {
+    process::watch_forks();
+    // SAFETY: the caller's promises are the same.
+    unsafe { next::register_atfork(before, in_parent, in_child, object) }
+}
