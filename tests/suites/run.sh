@@ -13,7 +13,8 @@ has_modules() { "$python" -c "import $1" 2> /dev/null || { echo "$python lacks o
 # Each suite prints its outcome, and starts its programs with "$@" in front.
 needs_cpython() { has_modules test.test_multiprocessing_fork; }
 cpython() {
-  "$@" "$python" -m test -j2 -v test_threading test_fork1 test_subprocess \
+  # A job in the background ignores SIGINT, which some of the tests send.
+  env --default-signal=INT "$@" "$python" -m test -j2 -v test_threading test_fork1 test_subprocess \
     test_multiprocessing_fork test_mmap test_bytes > log 2>&1 || true
   grep -E '^(ERROR|FAIL): |^Tests result: |^Result: |^Ran [0-9]+ tests' log | sed 's, in [0-9.]*s$,,' | sort
 }

@@ -53,7 +53,7 @@ impl Tracing {
         if !core::mem::take(&mut self.is_due) {
             return false;
         }
-        if let Some(path) = self.namer.and_then(|namer| os::without_cancellation(namer)) {
+        if let Some(path) = self.namer.and_then(os::without_cancellation) {
             self.file = Some(TraceFile::new(path));
             self.add(format_args!("{}", HEADER.trim_end()));
         }

@@ -15,8 +15,8 @@ pub fn find() -> Option<&'static CStr> {
     let ours = definition(find as *const c_void)?.dli_fbase;
     let rival = [c"malloc", c"free", c"realloc"]
         .into_iter()
-        // SAFETY: the name is a C string.
         .flat_map(|name| {
+            // SAFETY: the name is a C string.
             [unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }, next::find(name)]
         })
         .filter_map(|symbol| definition(symbol))

@@ -187,7 +187,9 @@ def main() -> None:
         parser.error(f"there is no program {unknown.pop()}")
     for name in options.programs:
         runs = [
-            others[name]() if name in others else python_workload(name, options.threads, options.peer)
+            others[name]()
+            if name in others
+            else python_workload(name, options.threads, options.peer)
             for _ in range(options.runs)
         ]
         for allocator in runs[0]:

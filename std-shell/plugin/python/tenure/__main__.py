@@ -34,7 +34,12 @@ def _serve(limit: int | None, trace: str | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m tenure", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--limit", type=_size, metavar="SIZE", help="the most to hold on each GPU, or else on the CPU")
+    parser.add_argument(
+        "--limit",
+        type=_size,
+        metavar="SIZE",
+        help="the most to hold on each GPU, or else on the CPU",
+    )
     parser.add_argument("--trace", metavar="FILE", help="record a trace for `tenure replay`")
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
     # One remainder, so that the script gets its arguments exactly as they were typed.

@@ -30,4 +30,4 @@ def restart_on_the_pool() -> None:
         print("tenure: the `tenure` command is missing, so the CPU is not served", file=sys.stderr)
         return
     os.environ[_MARK] = str(os.getpid())
-    os.execv(command, [command, "run", "--", sys.executable, *sys.orig_argv[1:]])
+    os.execv(command, [str(command), "run", "--", sys.executable, *sys.orig_argv[1:]])

@@ -38,7 +38,9 @@ def start_trace(path: str | os.PathLike[str]) -> None:
         raise TenureError("`tenure run --trace` is recording this process already")
     check(c.tenure_shared_set_tracing(1))
     is_stream = target.exists() and not target.is_file()
-    if _host.is_default() or (_host.IS_SERVING and not (is_stream or _host.is_traced_from_outside())):
+    if _host.is_default() or (
+        _host.IS_SERVING and not (is_stream or _host.is_traced_from_outside())
+    ):
         try:
             _host.start_trace(_for_host(target))
         except OSError:
@@ -59,7 +61,7 @@ def stop_trace(path: str | os.PathLike[str] | None = None) -> list[Path]:
 
     After an error the recording goes on, and can be written elsewhere.
     """
-    global _path, _host_file
+    global _host_file
     if _path is None:
         raise TenureError("no trace is being recorded: call tenure.start_trace() first")
     target = _path if path is None else Path(path).absolute()
