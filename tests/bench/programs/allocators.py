@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
+# As PyTorch's launcher for CPUs has it, and with no decay.
+JEMALLOC = (
+    "oversize_threshold:1,background_thread:true,metadata_thp:auto,"
+    "dirty_decay_ms:-1,muzzy_decay_ms:-1"
+)
 
 
 @dataclass(frozen=True)
@@ -33,14 +38,11 @@ def with_each(command: list[str]) -> dict[str, Launch]:
     # It never maps a block or trims its heap, and the heap is on huge pages.
     tunables = ["mmap_max=0", f"trim_threshold={2**40}", "hugetlb=1"]
     glibc = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{setting}" for setting in tunables)}
-    # As PyTorch's launcher for CPUs has it, and with no decay.
-    options = ["oversize_threshold:1", "background_thread:true", "metadata_thp:auto"]
-    jemalloc = {"MALLOC_CONF": ",".join([*options, "dirty_decay_ms:-1", "muzzy_decay_ms:-1"])}
     return {
         "tenure": with_tenure(command),
         "glibc": Launch(command),
         "tuned glibc": Launch(command, glibc),
-        "tuned jemalloc": Launch(command, _preload("jemalloc") | jemalloc),
+        "tuned jemalloc": Launch(command, _preload("jemalloc") | {"MALLOC_CONF": JEMALLOC}),
         "tcmalloc": Launch(command, _preload("tcmalloc_minimal")),
         "mimalloc": Launch(command, _preload("mimalloc")),
     }

@@ -16,8 +16,9 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
-from allocators import ROOT, Launch, with_each, with_tenure
+from allocators import JEMALLOC, ROOT, Launch, with_each, with_tenure
 from workloads import WORKLOADS
 
 WARM_UP = 3
@@ -45,7 +46,7 @@ class Copy:
 
     def __init__(self, launch: Launch) -> None:
         self._process = subprocess.Popen(
-            launch.command, env=launch.environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            launch.command, env=launch.environment(), stdin=PIPE, stdout=PIPE
         )
         self.results: list[bytes] = []
         self.seconds: list[float] = []
@@ -126,7 +127,9 @@ def candle(threads: int) -> dict[str, Row]:
         name: Launch([str(built / "release" / name), model], settings)
         for name in ("tenure", "glibc", "jemalloc", "mimalloc")
     }
-    return in_turns(launches, 12)
+    tuned = settings | {"_RJEM_MALLOC_CONF": JEMALLOC}
+    launches["tuned jemalloc"] = Launch(launches["jemalloc"].command, tuned)
+    return in_turns(launches, 9)
 
 
 def whole_runs(command: list[str]) -> dict[str, Row]:
@@ -136,12 +139,10 @@ def whole_runs(command: list[str]) -> dict[str, Row]:
     for _ in range(15):
         for name, launch in launches:
             start = time.perf_counter()
-            process = subprocess.Popen(launch.command, cwd=ROOT, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = status
-            if status:
-                raise SystemExit(f"{launch.command} failed")
-            rows[name].append(Row(1000 * (time.perf_counter() - start), usage.ru_maxrss / 1024))
+            # A child of Python would start with Python's peak as its own.
+            timed = ["/usr/bin/time", "--format=%M", *launch.command]
+            done = subprocess.run(timed, cwd=ROOT, stdout=DEVNULL, stderr=PIPE, check=True)
+            rows[name].append(Row(1000 * (time.perf_counter() - start), int(done.stderr) / 1024))
         launches.reverse()
     return {name: median(runs) for name, runs in rows.items()}
 
@@ -158,7 +159,7 @@ def json_parse() -> dict[str, Row]:
 def spike() -> dict[str, Row]:
     """The memory that is left 15 seconds after three spikes of 2 GiB."""
     processes = {
-        name: subprocess.Popen(launch.command, env=launch.environment(), stdout=subprocess.PIPE)
+        name: subprocess.Popen(launch.command, env=launch.environment(), stdout=PIPE)
         for name, launch in with_each([sys.executable, "-c", SPIKE]).items()
     }
     return {name: Row(0, float(process.communicate()[0])) for name, process in processes.items()}

@@ -13,14 +13,18 @@ use candle_transformers::models::bert::{BertModel, Config};
 pub fn serve() -> Result<()> {
     let usage = "name a folder with all-MiniLM-L6-v2's config.json and model.safetensors";
     let folder = PathBuf::from(env::args_os().nth(1).context(usage)?);
-    // The benchmark counts memory from this line on.
+    // The benchmark counts memory from here, so nothing is loaded before the first request.
     println!();
-    let config: Config = serde_json::from_slice(&fs::read(folder.join("config.json")).context(usage)?)?;
+    let mut requests = io::stdin().lines().peekable();
+    requests.peek();
+    let config: Config =
+        serde_json::from_slice(&fs::read(folder.join("config.json")).context(usage)?)?;
     let weights = candle_core::safetensors::load(folder.join("model.safetensors"), &Device::Cpu)?;
-    let model = BertModel::load(VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu), &config)?;
+    let model =
+        BertModel::load(VarBuilder::from_tensors(weights, DType::F32, &Device::Cpu), &config)?;
 
     let mut random = fastrand::Rng::with_seed(7);
-    for line in io::stdin().lines() {
+    for line in requests {
         line?;
         let (batch, length) = (random.usize(1..=32), random.usize(16..=192));
         let tokens = (0..batch * length).map(|_| random.u32(..config.vocab_size as u32)).collect();

@@ -20,7 +20,7 @@ use crate::trace::Tracing;
 use crate::{HostStatistics, os};
 use density::{Fresh, GIANT, History};
 use memory::Memory;
-use retention::{Retention, UNATTENDED, Verdict};
+use retention::{Retention, SLACK, UNATTENDED, Verdict};
 
 /// Why the pool did not serve a request. Nothing has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,17 +153,9 @@ impl HostPool {
         }
         let fresh = self.history.predict(size, is_zeroed);
         self.heap.backing().fresh = fresh;
-        let most = self.occupied().saturating_add(size).saturating_add(self.slack());
+        let slack = if size < PAGE { SLACK } else { 0 };
+        let most = (self.heap.held() - self.heap.idle() + slack).saturating_add(size);
         (fresh, if fresh == Fresh::Sparse { u64::MAX } else { most })
-    }
-
-    fn occupied(&self) -> u64 {
-        self.heap.held() - self.heap.idle()
-    }
-
-    /// The idle memory that stays where it is, or blocks that take turns would move it to and fro.
-    fn slack(&self) -> u64 {
-        PAGE + self.occupied() / 256
     }
 
     fn refuse(&mut self, error: &Error) -> Refusal {
@@ -300,7 +292,7 @@ impl HostPool {
     /// Returns `false` once it has retired.
     pub fn tick(&mut self, growth: u64) -> bool {
         let idle = self.heap.idle();
-        match self.retention.tick(idle, self.slack(), growth) {
+        match self.retention.tick(idle, growth) {
             Verdict::GiveBack(bytes) => self.give_back_idle(idle - bytes),
             Verdict::Retire => self.retire(),
         }

@@ -12,6 +12,9 @@ use super::PAGE;
 
 /// The most that is kept with no thread to give it back.
 pub(super) const UNATTENDED: u64 = 8 * MIB;
+/// The idle memory that a small block leaves where it is. Otherwise two that take turns would move
+/// one page to and fro.
+pub(super) const SLACK: u64 = PAGE;
 /// How often the thread looks. The rest of the process can grow by a gigabyte in a second.
 pub(crate) const TICK: Duration = Duration::from_millis(20);
 /// Memory that stays idle for a whole period of this many ticks goes back.
@@ -90,11 +93,11 @@ impl Retention {
     }
 
     /// `growth` is how much more memory the process has touched since the last tick. It never takes
-    /// the last `slack` idle bytes: the pool would replace those, and that would look like growth.
-    pub(super) fn tick(&mut self, idle: u64, slack: u64, growth: u64) -> Verdict {
+    /// the last [`SLACK`] idle bytes: the pool would replace those, and that would look like growth.
+    pub(super) fn tick(&mut self, idle: u64, growth: u64) -> Verdict {
         let Some(watch) = &mut self.watch else { return Verdict::Retire };
         let unused = watch.least_idle_in_tick.min(idle);
-        watch.growth = (watch.growth + growth).min(unused.saturating_sub(slack));
+        watch.growth = (watch.growth + growth).min(unused.saturating_sub(SLACK));
         watch.least_idle_in_period = watch.least_idle_in_period.min(unused);
         let mut excess = watch.growth / PAGE * PAGE;
         watch.growth -= excess;
@@ -139,7 +142,7 @@ mod tests {
         for now in 1..=4 * PERIOD {
             retention.observe(idle - 100 * MIB, idle - 100 * MIB);
             retention.observe(idle, idle);
-            let Verdict::GiveBack(excess) = retention.tick(idle, PAGE, 0) else { panic!() };
+            let Verdict::GiveBack(excess) = retention.tick(idle, 0) else { panic!() };
             idle -= excess;
             assert_eq!(idle, if now < 2 * PERIOD { 500 * MIB } else { 100 * MIB });
         }
@@ -149,16 +152,16 @@ mod tests {
     fn a_sleeping_program_loses_everything_within_two_periods() {
         let mut retention = attended();
         retention.observe(500 * MIB, 500 * MIB);
-        let end = (1..).find(|_| retention.tick(500 * MIB, PAGE, 0) == Verdict::Retire);
+        let end = (1..).find(|_| retention.tick(500 * MIB, 0) == Verdict::Retire);
         assert_eq!(end, Some(2 * PERIOD));
     }
 
     #[test]
     fn idle_memory_makes_way_for_the_rest_of_the_process() {
         let mut retention = attended();
-        assert_eq!(retention.tick(100 * MIB, PAGE, 50 * MIB), Verdict::GiveBack(0));
-        assert_eq!(retention.tick(100 * MIB, PAGE, 31 * MIB), Verdict::GiveBack(30 * MIB));
-        assert_eq!(retention.tick(70 * MIB, PAGE, MIB), Verdict::GiveBack(2 * MIB));
-        assert_eq!(retention.tick(68 * MIB, PAGE, 99 * MIB), Verdict::GiveBack(66 * MIB));
+        assert_eq!(retention.tick(100 * MIB, 50 * MIB), Verdict::GiveBack(0));
+        assert_eq!(retention.tick(100 * MIB, 31 * MIB), Verdict::GiveBack(30 * MIB));
+        assert_eq!(retention.tick(70 * MIB, MIB), Verdict::GiveBack(2 * MIB));
+        assert_eq!(retention.tick(68 * MIB, 99 * MIB), Verdict::GiveBack(66 * MIB));
     }
 }
