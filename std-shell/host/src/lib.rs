@@ -14,16 +14,21 @@ cfg_if::cfg_if! {
         extern crate alloc;
 
         mod allocator;
+        #[doc(hidden)]
         pub mod os;
         mod pool;
+        #[doc(hidden)]
         pub mod process;
         mod trace;
 
+        #[doc(hidden)]
         pub use allocator::{LARGE, Over};
+        #[doc(hidden)]
         pub use pool::{Granted, HostPool, Refusal};
     } else {
         mod absent;
 
+        #[doc(hidden)]
         pub use absent::{Over, process};
     }
 }

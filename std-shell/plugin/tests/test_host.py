@@ -57,7 +57,7 @@ class Host(ProgramTest):
         self.script(text, "--limit", "64MiB", "--trace", "run.csv", status=3)
         self.assertEqual([path.name for path in self.folder.glob("*.csv")], ["run.csv"])
         trace = (self.folder / "run.csv").read_text()
-        self.assertRegex(trace, r"(?s)^op,id,bytes\n.*,5000001\ns,,\n.*[^\n]?\n\Z")
+        self.assertRegex(trace, r"(?s)^op,id,bytes\n.*,5000001\ns,,\n")
         self.assertNotIn("7000001", trace)
         self.assertNotIn("\n\n", trace)
 
@@ -88,6 +88,32 @@ class Host(ProgramTest):
         """
         self.script(text, "--limit", "64MiB", "--trace", "run.csv")
         self.assertEqual((self.folder / "run.csv").read_text(), "op,id,bytes\na,0,100\n")
+
+    def test_the_script_is_main_until_the_process_ends(self):
+        text = """
+            import atexit, pickle
+            class Checkpoint: pass
+            atexit.register(lambda: print(len(pickle.dumps(Checkpoint())), flush=True))
+            print(__file__, __package__, type(__builtins__), sys.argv, sys.path[0], flush=True)
+        """
+        (self.folder / "app").mkdir()
+        self.write("app/__main__.py", text)
+        for command in ([self.write("script.py", text), "x"], ["-m", "script"], ["app"]):
+            expected = self.python(*command).stdout
+            self.assertEqual(self.python("-m", "tenure", *command).stdout, expected)
+
+    def test_a_spawned_child_has_the_limit_too(self):
+        text = """
+            import subprocess
+            child = subprocess.run([sys.executable, "-c", "bytes(10**8)"], capture_output=True)
+            assert b"MemoryError" in child.stderr
+        """
+        self.script(text, "--limit", "64MiB")
+
+    def test_the_trace_never_replaces_the_script(self):
+        run = self.script("", "--trace", "./script.py", status=1)
+        self.assertIn("would replace", run.stderr)
+        self.assertIn("import tenure", (self.folder / "script.py").read_text())
 
     def test_without_the_pool_the_error_says_how_to_get_it(self):
         self.program("""

@@ -43,7 +43,7 @@ fn wants_statistics() -> Option<[u64; 2]> {
     let ours = identity(libc::STDERR_FILENO)?;
     let is_wanted = match setting.split_once(':') {
         Some((device, inode)) => [device.parse(), inode.parse()] == ours.map(Ok),
-        None => setting != "0",
+        None => setting == "1",
     };
     if is_wanted { Some(ours) } else { None }
 }
@@ -132,4 +132,23 @@ pub extern "C" fn _exit(status: c_int) {
     end();
     // SAFETY: any status will do.
     unsafe { next::exit(status) }
+}
+
+/// After Ctrl-C, Python and others clean up and then end by sending themselves the signal again.
+#[unsafe(no_mangle)]
+pub extern "C" fn kill(process: libc::pid_t, signal: c_int) -> c_int {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: the action is only read, into a local for which zeros are valid too. The last call is
+    // the program's own.
+    unsafe {
+        if matches!(signal, libc::SIGINT | libc::SIGTERM)
+            && process == REPORTER.load(Relaxed)
+            && process == os::process_id()
+            && libc::sigaction(signal, core::ptr::null(), action.as_mut_ptr()) == 0
+            && action.assume_init().sa_sigaction == libc::SIG_DFL
+        {
+            end();
+        }
+        next::kill(process, signal)
+    }
 }

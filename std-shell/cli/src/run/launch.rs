@@ -69,7 +69,7 @@ fn preload(command: &mut Command, arguments: &Arguments) -> Result<()> {
         command.env("TENURE_LIMIT", limit.to_string());
     }
     if let Some(path) = &arguments.trace {
-        command.env("TENURE_TRACE", begin_trace(path)?);
+        command.env("TENURE_TRACE", begin_trace(path, &arguments.command)?);
     }
     if arguments.stats
         && let Ok(stream) = rustix::fs::fstat(io::stderr())
@@ -89,7 +89,12 @@ fn preload_list(library: &Path) -> OsString {
 }
 
 /// Writes an empty trace, so that a file that cannot be written is found before the program runs.
-fn begin_trace(path: &Path) -> Result<PathBuf> {
+fn begin_trace(path: &Path, command: &[OsString]) -> Result<PathBuf> {
+    if let Ok(old) = path.canonicalize() {
+        let is_input = |word| Path::new(word).canonicalize().is_ok_and(|input| input == old);
+        let name = path.display();
+        ensure!(!command.iter().any(is_input), "cannot write {name}: the command names it too");
+    }
     ensure!(
         !path.exists() || path.is_file(),
         "cannot write {}: a trace needs a plain file",

@@ -43,7 +43,7 @@ pub struct Arguments {
     /// Record the large requests, for `report` and `replay`. Children write NAME.PID.csv beside it.
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// At exit, print peak live and held bytes, requests and page faults on standard error.
+    /// At exit, print peak live and held bytes, requests and page faults as text on standard error.
     #[arg(long)]
     stats: bool,
     /// The program and its arguments.

@@ -33,8 +33,9 @@ fn arguments_streams_and_the_status_pass_through() {
 
 #[test]
 fn signals_and_their_settings_pass_through() {
-    let killed = run(&[]).args(["sh", "-c", "kill -TERM $$"]).status().unwrap();
-    assert_eq!(killed.signal(), Some(libc::SIGTERM));
+    let killed = run(&["--stats"]).args(["sh", "-c", "kill -TERM $$"]).output().unwrap();
+    assert_eq!(killed.status.signal(), Some(libc::SIGTERM));
+    assert!(text(&killed.stderr).contains("peak live"), "as Python ends after Ctrl-C");
     for setting in ["", "trap '' PIPE HUP;"] {
         let masks = |prefix: &str| {
             let script = format!("{setting} {prefix} grep -E '^Sig(Ign|Blk)' /proc/self/status");
@@ -145,6 +146,13 @@ fn a_trace_that_cannot_be_written_never_harms_the_program() {
         assert_eq!((output.status.code(), text(&output.stdout)), (Some(1), ""));
         assert!(text(&output.stderr).contains("cannot write"));
     }
+    fs::write(workshop.path("script.sh"), "echo ran").unwrap();
+    let mut command = run(&["--trace", "./script.sh"]);
+    let status =
+        command.current_dir(workshop.path("")).args(["sh", "script.sh"]).output().unwrap().status;
+    assert_eq!(status.code(), Some(1));
+    assert_eq!(fs::read_to_string(workshop.path("script.sh")).unwrap(), "echo ran");
+
     let Some(program) = workshop.process() else { return };
     let mut command = run(&["--trace", "run.csv"]);
     command.current_dir(workshop.path("")).args(["sh", "-c", r#"ulimit -f 200; exec "$0" traced"#]);

@@ -2,12 +2,12 @@
 
 import argparse
 import os
-import runpy
 import sys
 
 from . import TenureError, _after_optimizer_step, _host, install, set_limit, start_trace
 from ._library import NoGpuError
 from ._restart import restart_on_the_pool
+from ._script import run_as_main
 from ._sizes import parse_size
 from ._steps import after_each_optimizer_step
 
@@ -23,11 +23,13 @@ def _serve(limit: int | None, trace: str | None) -> None:
     try:
         install(limit=limit, trace=trace)
     except NoGpuError:
+        if not _host.IS_SERVING and (limit, trace) != (None, None):
+            raise TenureError("--limit and --trace need a pool, and none is serving") from None
         if limit is not None:
             set_limit(limit, "cpu")
+            # For the workers that are started afresh, and not forked.
+            os.environ["TENURE_LIMIT"] = str(limit)
         if trace is not None:
-            if not _host.IS_SERVING:
-                raise
             start_trace(trace)
             after_each_optimizer_step(_after_optimizer_step)
 
@@ -51,19 +53,16 @@ def main() -> None:
     script = command[0]
     if not options.is_module and not os.path.exists(script):
         sys.exit(f"tenure: there is no script {script}")
+    inputs = [os.path.realpath(word) for word in command if os.path.isfile(word)]
+    if options.trace and os.path.realpath(options.trace) in inputs:
+        sys.exit(f"tenure: the trace would replace {options.trace}, which the command names")
     restart_on_the_pool()
     try:
         _serve(options.limit, options.trace)
     except (TenureError, OSError, ValueError) as error:
         sys.exit(f"tenure: {error}")
 
-    sys.argv = command
-    if options.is_module:
-        runpy.run_module(script, run_name="__main__", alter_sys=True)
-    else:
-        if not getattr(sys.flags, "safe_path", False):
-            sys.path[0] = os.path.dirname(os.path.realpath(script))
-        runpy.run_path(script, run_name="__main__")
+    run_as_main(command, options.is_module)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ def restart_on_the_pool() -> None:
         return
     command = next((path for path in _commands() if path and os.access(path, os.X_OK)), None)
     if command is None:
-        print("tenure: the `tenure` command is missing, so the CPU is not served", file=sys.stderr)
+        advice = "install the package with pip, or name the command in TENURE_COMMAND"
+        print(f"tenure: the CPU is not served without the command: {advice}", file=sys.stderr)
         return
     os.environ[_MARK] = str(os.getpid())
     os.execv(command, [str(command), "run", "--", sys.executable, *sys.orig_argv[1:]])
