@@ -5,6 +5,7 @@ turns at each step while the others are stopped, so that a busy machine slows th
 """
 
 import argparse
+import contextlib
 import json
 import os
 import signal
@@ -61,7 +62,9 @@ class Copy:
         assert self._process.stdin
         start = time.perf_counter()
         self._process.send_signal(signal.SIGCONT)
-        os.write(self._process.stdin.fileno(), b"\n")
+        # If the copy has died, waiting for its answer says how.
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._process.stdin.fileno(), b"\n")
         self.results.append(self._answer())
         self.seconds.append(time.perf_counter() - start)
         self._process.send_signal(signal.SIGSTOP)
@@ -77,7 +80,7 @@ class Copy:
         assert self._process.stdout
         line: bytes = self._process.stdout.readline()
         if not line:
-            raise SystemExit(f"{self._process.args!r} ended early")
+            raise SystemExit(f"{self._process.args!r} ended with {self._process.wait()}")
         return line
 
     def _mib(self, key: str) -> float:
