@@ -28,7 +28,7 @@ pub fn is_ours(entry: &[u8]) -> bool {
 pub fn store() -> Result<PathBuf> {
     let cache = (std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from))
         .filter(|folder| folder.is_absolute())
-        .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        .or_else(usual_cache);
     let shared = [std::env::temp_dir(), "/dev/shm".into()];
     let folders = (cache.map(|cache| cache.join("tenure")).into_iter())
         .chain(shared.map(|folder| folder.join(format!("tenure-{}", geteuid().as_raw()))));
@@ -40,6 +40,14 @@ pub fn store() -> Result<PathBuf> {
         }
     }
     bail!("no folder can hold the library ({}). Set XDG_CACHE_HOME to one", failures.join("; "))
+}
+
+/// Root's children often become another user, who cannot read root's home.
+fn usual_cache() -> Option<PathBuf> {
+    if geteuid().is_root() {
+        return Some("/var/cache".into());
+    }
+    Some(std::env::home_dir()?.join(".cache"))
 }
 
 fn store_in(folder: &Path) -> Result<PathBuf> {

@@ -53,7 +53,6 @@ pub struct Arguments {
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot run {}", .program.display())]
-#[cfg_attr(not(has_preload), expect(dead_code))]
 pub struct NotStarted {
     program: OsString,
     source: io::Error,
