@@ -17,11 +17,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(());
     }
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
-    if !root.join("std-shell/preload/Cargo.toml").exists() {
+    if !root.join("std-shell/run/preload/Cargo.toml").exists() {
         println!("cargo::warning=`tenure run` is left out: it is built from the whole repository");
         return Ok(());
     }
-    for source in ["Cargo.toml", "Cargo.lock", "core/src", "std-shell/host", "std-shell/preload"] {
+    for source in ["Cargo.toml", "Cargo.lock", "core/src", "std-shell/run"] {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
 

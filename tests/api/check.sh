@@ -12,7 +12,7 @@ trap 'rm -r "$found"' EXIT
 cargo fmt --check --manifest-path tests/api/Cargo.toml
 RUSTDOC=$PWD/tests/api/rustdoc RUSTDOCFLAGS="-D warnings" \
   cargo doc --locked --workspace --no-deps --all-features
-for crate in core:tenure_core cuda:tenure_cuda std-shell/host:tenure_host std-shell:tenure; do
+for crate in core:tenure_core cuda:tenure_cuda std-shell/run/host:tenure_host std-shell:tenure; do
   {
     sed -n '/^\[features\]/,/^\[dep/s/^\([a-z0-9-]*\) = .*/feature \1/p' "${crate%:*}/Cargo.toml" | LC_ALL=C sort
     cargo run "${tool[@]}" -- "$target/doc/${crate#*:}.json"
