@@ -1,67 +1,135 @@
 //! Waits for a program, and stands between it and its caller as little as it can.
+//!
+//! The program stays in the command's process group, so the terminal treats it as it would without
+//! the command. Only what is sent to the command alone is passed on.
 
+use std::ffi::{OsString, c_int};
 use std::io;
-use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
-use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use libc::{SIGCHLD, pid_t};
+use rustix::process::{DumpableBehavior, Pid, getpgid, getpgrp, getpid, set_dumpable_behavior};
 
-/// Runs it to its end, and passes on the signals that other processes send to this one. Those from
-/// the terminal reach it by themselves. This process must have one thread.
-pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
-    let (mut heard, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: both sets are filled in before they are read, and the child makes only system calls.
-    let (heard, before) = unsafe {
-        libc::sigemptyset(heard.as_mut_ptr());
-        for signal in [SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
-            libc::sigaddset(heard.as_mut_ptr(), signal);
-        }
-        libc::sigprocmask(libc::SIG_BLOCK, heard.as_ptr(), before.as_mut_ptr());
-        // If it were ignored, the program's status would be thrown away.
-        let (on_child, before) = (libc::signal(SIGCHLD, libc::SIG_DFL), before.assume_init());
+use super::relay::Relay;
+use super::signals::{Signal, SignalSet, take_default_action, wait_for};
+use super::witness::{Witness, end_with_parent};
+
+/// How often signals that are held back are looked at.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Runs it to its end. `words` are the program and its arguments. This process must have one thread.
+pub fn run(command: &mut Command, words: &[OsString]) -> io::Result<ExitStatus> {
+    let blocked = SignalSet::all().block_only();
+    // SAFETY: no handler is set. If the signal were ignored, the status would be thrown away.
+    let on_child = unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
+    let bell = SignalSet::all().bell()?;
+    let witnesses = Arc::new(Witnesses {
+        in_group: Witness::start(words, bell.as_fd())?,
+        apart: Witness::start(words, bell.as_fd())?,
+    });
+    witnesses.apart.leave_group();
+    let shared = Arc::downgrade(&witnesses);
+    // SAFETY: with one thread, the child can do all that its parent can.
+    unsafe {
         command.pre_exec(move || {
+            // What they got before there was a program has not reached it.
+            for witness in shared.upgrade().iter().flat_map(|it| it.both()) {
+                let _ = witness.catch_up();
+            }
+            end_with_parent();
             libc::signal(SIGCHLD, on_child);
-            libc::sigprocmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            blocked.block_only();
             Ok(())
-        });
-        (heard.assume_init(), before)
+        })
     };
-    let mut child = command.spawn()?;
-    let mut sender = MaybeUninit::<libc::siginfo_t>::zeroed();
+    let program = command.spawn()?.id().cast_signed();
+
+    let (mut relay, mut ended) = (Relay::default(), None);
     let status = loop {
-        if let Some(status) = child.try_wait()? {
-            break status;
-        }
-        // SAFETY: zeros are valid for the local. The child has not been waited for, so the number
-        // is still its own.
-        unsafe {
-            let signal = libc::sigwaitinfo(&heard, sender.as_mut_ptr());
-            let (sender, child) = (sender.assume_init_ref(), child.id().cast_signed());
-            let is_from_outside = sender.si_code <= libc::SI_USER && sender.si_pid() != child;
-            // A terminal that closes tells only the leader of its session.
-            if signal > 0 && signal != SIGCHLD && (is_from_outside || signal == SIGHUP) {
-                libc::kill(child, signal);
+        // In this order, every twin of an overdue signal is heard of, and no signal is taken here
+        // while its twin is still pending for the witness, where it could merge with a later one.
+        let (settled, pending) = (relay.settled_until(), SignalSet::pending());
+        let mut bells = vec![bell.as_fd()];
+        for witness in witnesses.both() {
+            let Ok(signals) = witness.catch_up() else { continue };
+            bells.push(witness.bell());
+            if witness.process == witnesses.beside(program).process {
+                let signals = signals.into_iter().filter(|it| witnesses.is_news(it, program));
+                signals.for_each(|signal| relay.note_witnessed(signal));
             }
         }
+        let signals = pending.take().filter(|it| witnesses.is_news(it, program));
+        signals.for_each(|signal| relay.note_received(signal));
+        relay.pass_on(settled, ended.is_none().then_some(program));
+
+        if ended.is_none() {
+            // A signal that is held back may be the one that continues the program.
+            ended = change_of(program, if relay.is_idle() { libc::WUNTRACED } else { 0 })?;
+        }
+        match ended.map(|status| (status, status.stopped_signal())) {
+            Some((_, Some(signal))) => {
+                ended = None;
+                // A shell sees a job stop only if its own child does.
+                witnesses.apart.watch(program);
+                take_default_action(signal);
+            }
+            // Whoever is going from process to process must not interrupt the report.
+            Some((status, None)) if relay.is_idle() => break status,
+            _ => drop(wait_for(&bells, (!relay.is_idle()).then_some(TICK))),
+        }
     };
-    // SAFETY: the pointers are to locals. What is pending was meant for the program.
-    unsafe {
-        let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        while libc::sigtimedwait(&heard, ptr::null_mut(), &now) > 0 {}
-        libc::sigprocmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-    }
+    drop(witnesses);
+    // What is pending was meant for the program.
+    SignalSet::all().take().for_each(drop);
+    blocked.block_only();
     Ok(status)
+}
+
+struct Witnesses {
+    in_group: Witness,
+    apart: Witness,
+}
+
+impl Witnesses {
+    fn both(&self) -> [&Witness; 2] {
+        [&self.in_group, &self.apart]
+    }
+
+    /// The one that gets what the program does. A program that makes a group of its own, as `timeout`
+    /// does, is still owed the signals of a group that it would have led without the command.
+    fn beside(&self, program: pid_t) -> &Witness {
+        let has_left = getpgid(Pid::from_raw(program)).is_ok_and(|group| group != getpgrp());
+        if has_left && getpgrp() == getpid() { &self.apart } else { &self.in_group }
+    }
+
+    /// Whether a signal comes from outside the command and its children.
+    fn is_news(&self, signal: &Signal, program: pid_t) -> bool {
+        let own = [program, std::process::id().cast_signed(), self.apart.process];
+        signal.sender().map_or(signal.number() != SIGCHLD, |sender| !own.contains(&sender))
+    }
+}
+
+fn change_of(program: pid_t, flags: c_int) -> io::Result<Option<ExitStatus>> {
+    let mut status = 0;
+    // SAFETY: the pointer is to a local.
+    match unsafe { libc::waitpid(program, &mut status, flags | libc::WNOHANG) } {
+        0 => Ok(None),
+        1.. => Ok(Some(ExitStatus::from_raw(status))),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 pub fn end_like(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // A core dump of this process would replace the program's.
         let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-        crate::ending::end_by(signal);
+        take_default_action(signal);
+        // The first process of a container cannot be killed by its own signal.
+        std::process::exit(128 + signal);
     }
     std::process::exit(status.code().unwrap_or(1))
 }

@@ -4,16 +4,18 @@
 //! bytes, so several versions can be in use at once.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
+
+use super::safe_folder::{self, READ_BY_ALL};
 
 const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 const STEM: &str = "libtenure_preload";
@@ -51,27 +53,27 @@ fn usual_cache() -> Option<PathBuf> {
 }
 
 fn store_in(folder: &Path) -> Result<PathBuf> {
-    let folder = std::path::absolute(folder)?;
+    let folder = safe_folder::make(folder)?;
     let has_separator = folder.as_os_str().as_bytes().iter().any(|byte| b": $".contains(byte));
     ensure!(!has_separator, "LD_PRELOAD cannot name a path with a space, a colon or a dollar sign");
-    DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
-    // Whoever can write here decides what runs inside the program.
-    let about = fs::symlink_metadata(&folder)?;
-    ensure!(
-        about.is_dir() && about.uid() == geteuid().as_raw() && about.mode() & 0o022 == 0,
-        "it is not a folder that only this user can write to"
-    );
     ensure!(!statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
 
     let mut hasher = DefaultHasher::new();
     hasher.write(BYTES);
     let path = folder.join(format!("{STEM}-{:016x}.so", hasher.finish()));
-    if !fs::read(&path).is_ok_and(|stored| stored == BYTES) {
+    if !is_intact(&path) {
         let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
         draft.write_all(BYTES)?;
-        // Children that change their user need to read it too.
-        draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
+        draft.as_file().set_permissions(Permissions::from_mode(READ_BY_ALL))?;
         draft.persist(&path)?;
     }
     Ok(path)
+}
+
+/// The right bytes are not enough in a link, or in a file that another user can change later.
+fn is_intact(path: &Path) -> bool {
+    let is_ours = |file: fs::Metadata| {
+        file.is_file() && file.uid() == geteuid().as_raw() && file.mode() & 0o777 == READ_BY_ALL
+    };
+    fs::symlink_metadata(path).is_ok_and(is_ours) && fs::read(path).is_ok_and(|it| it == BYTES)
 }

@@ -17,7 +17,11 @@ cfg_if::cfg_if! {
         mod launch;
         mod library;
         mod program;
+        mod relay;
         mod reporting;
+        mod safe_folder;
+        mod signals;
+        mod witness;
 
         use library::store;
 

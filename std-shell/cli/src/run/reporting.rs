@@ -32,12 +32,14 @@ pub fn run(arguments: &Arguments, output: &Path, as_json: bool) -> Result<Infall
     ensure!(!is_output, "--trace and --report name the same file");
     let older = traces_beside(&trace);
 
-    let status =
-        child::run(&mut recorder(arguments, &trace)?).context("cannot start the program")?;
+    let status = child::run(&mut recorder(arguments, &trace)?, &arguments.command)
+        .context("cannot start the program")?;
     let mut files =
         Vec::from_iter(traces_beside(&trace).into_iter().filter(|it| !older.contains(it)));
     files.sort();
-    let paths: Vec<_> = files.into_iter().map(|(path, _)| path).collect();
+    let was_emptied = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() == 0);
+    let paths: Vec<_> =
+        files.into_iter().map(|(path, _)| path).filter(|path| !was_emptied(path)).collect();
     ending::answer_signals()?;
     let mut is_written = false;
     if paths.is_empty() {

@@ -3,20 +3,16 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tenure::trace::Trace;
 
-use crate::support::{Workshop, passes, run, tenure, text};
+use crate::support::{Workshop, library, passes, requests_of, run, skip, tenure, text};
 
 const TENURE: &str = env!("CARGO_BIN_EXE_tenure");
-
-fn library() -> String {
-    text(&passes(tenure().arg("library")).stdout).trim_end().to_owned()
-}
 
 #[test]
 fn arguments_streams_and_the_status_pass_through() {
@@ -122,19 +118,15 @@ fn each_process_writes_a_trace_even_if_it_is_killed() {
     assert!(line.starts_with("tenure: process (") && line.ends_with(" page faults\n"), "{line}");
     assert!(line.contains("peak live ") && line.contains(" requests, 0 refused"), "{line}");
 
-    let count = |path: &Path, bytes| {
-        let trace = Trace::read(File::open(path).unwrap()).unwrap();
-        trace.requests().iter().filter(|request| request.bytes == bytes).count()
-    };
     let sizes = [1_000_001, 2_000_002, 3_000_003];
     let parent = workshop.path("run.csv");
-    assert_eq!(sizes.map(|bytes| count(&parent, bytes)), [1, 0, 1]);
+    assert_eq!(sizes.map(|bytes| requests_of(&parent, bytes)), [1, 0, 1]);
     assert!(!fs::read_to_string(&parent).unwrap().contains("\n\n"));
     let files = fs::read_dir(workshop.path("")).unwrap().map(|file| file.unwrap().path());
     let others: Vec<_> =
         files.filter(|it| it.extension() == Some("csv".as_ref()) && *it != parent).collect();
     let [child] = &others[..] else { panic!("{others:?}") };
-    assert_eq!(sizes.map(|bytes| count(child, bytes)), [1, 10_000, 0]);
+    assert_eq!(sizes.map(|bytes| requests_of(child, bytes)), [1, 10_000, 0]);
     passes(tenure().args(["replay", "--on", "none"]).arg(child));
     passes(tenure().arg("report").arg(&parent).arg("-o").arg(workshop.path("page.html")));
 }
@@ -188,20 +180,75 @@ fn the_library_works_without_the_command() {
     assert!(text(&output.stderr).contains(r#"TENURE_LIMIT="lots" is ignored"#));
 }
 
+/// Where the library goes with that cache, under a umask that lets no other user read.
+fn library_in(workshop: &Workshop, cache: &str) -> PathBuf {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"umask 077; "$0" library"#, TENURE]);
+    command.env("XDG_CACHE_HOME", workshop.path(cache)).env("TMPDIR", workshop.path("tmp"));
+    text(&passes(&mut command).stdout).trim_end().into()
+}
+
 #[test]
 fn the_library_is_kept_only_where_it_is_safe_and_usable() {
     let workshop = Workshop::new();
-    let stored_with = |cache: &str| {
-        let mut command = tenure();
-        command.env("XDG_CACHE_HOME", workshop.path(cache)).env("TMPDIR", workshop.path("tmp"));
-        text(&passes(command.arg("library")).stdout).trim_end().to_owned()
-    };
+    let stored_with = |cache| library_in(&workshop, cache);
     let path = stored_with("cache");
-    assert!(Path::new(&path).starts_with(workshop.path("cache")));
+    assert!(path.starts_with(workshop.path("cache")));
     fs::write(&path, "damaged").unwrap();
     assert_eq!(fs::read(stored_with("cache")).unwrap(), fs::read(library()).unwrap());
     fs::set_permissions(workshop.path("cache/tenure"), Permissions::from_mode(0o777)).unwrap();
     for cache in ["cache", "a b", "a:b"] {
-        assert!(Path::new(&stored_with(cache)).starts_with(workshop.path("tmp")));
+        assert!(stored_with(cache).starts_with(workshop.path("tmp")));
     }
+}
+
+#[test]
+fn no_folder_above_the_library_is_open_to_others() {
+    let workshop = Workshop::new();
+    for (folder, mode) in [("open", 0o777), ("group", 0o775), ("sticky", 0o1777), ("own", 0o755)] {
+        fs::create_dir_all(workshop.path(folder).join("inner")).unwrap();
+        fs::set_permissions(workshop.path(folder), Permissions::from_mode(mode)).unwrap();
+    }
+    for (link, target) in [("to-open", "open/inner"), ("open/to-own", "../own"), ("to-own", "own")]
+    {
+        symlink(target, workshop.path(link)).unwrap();
+    }
+    symlink("loop", workshop.path("loop")).unwrap();
+    let is_in = |cache, folder| library_in(&workshop, cache).starts_with(workshop.path(folder));
+    for cache in ["open/inner", "group/inner", "to-open", "open/to-own", "loop"] {
+        assert!(is_in(cache, "tmp"), "{cache}");
+    }
+    assert!(is_in("sticky/inner", "sticky") && is_in("to-own", "own"));
+}
+
+#[test]
+fn nothing_on_the_way_to_the_library_is_another_user_s() {
+    let workshop = Workshop::new();
+    let give_away = |path: &Path| lchown(path, Some(65534), None);
+    let library = library_in(&workshop, "own");
+    if give_away(&library).is_err() {
+        return skip("only root can give a file away");
+    }
+    assert_eq!(library_in(&workshop, "own").metadata().unwrap().uid(), 0);
+    fs::create_dir_all(workshop.path("theirs/inner")).unwrap();
+    symlink("own", workshop.path("link")).unwrap();
+    for (entry, cache) in [("theirs", "theirs/inner"), ("link", "link")] {
+        give_away(&workshop.path(entry)).unwrap();
+        assert!(library_in(&workshop, cache).starts_with(workshop.path("tmp")), "{cache}");
+    }
+    assert!(!workshop.path("theirs/inner/tenure").exists());
+}
+
+#[test]
+fn every_user_can_read_the_library_whatever_the_umask() {
+    let workshop = Workshop::new();
+    let modes = |library: &Path| {
+        Vec::from_iter(library.ancestors().take(4).map(|it| it.metadata().unwrap().mode() & 0o777))
+    };
+    let library = library_in(&workshop, "new/cache");
+    assert_eq!(modes(&library), [0o755; 4]);
+    for path in library.ancestors().take(2) {
+        fs::set_permissions(path, Permissions::from_mode(0o700)).unwrap();
+    }
+    assert_eq!(modes(&library_in(&workshop, "new/cache")), [0o755; 4]);
 }

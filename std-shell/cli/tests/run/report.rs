@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -77,5 +77,26 @@ fn the_report_shows_the_request_that_the_limit_refused() {
         assert_eq!(failure["capacity_bytes"], limit, "{answer}");
         assert!(failure["label"].as_str().unwrap().ends_with(" (labels)"), "{failure}");
         assert!(failure["bytes"].as_u64() >= Some(1 << 20), "{failure}");
+    }
+}
+
+#[test]
+fn each_signal_reaches_the_program_once() {
+    let workshop = Workshop::new();
+    let Some(program) = workshop.build("relay", &["relay.c"], &[]) else { return };
+    for case in [
+        "sent_to_the_command",
+        "sent_to_the_group",
+        "sent_to_every_process_in_either_order",
+        "sent_to_a_group_that_the_program_has_left",
+        "sent_by_name",
+        "a_burst_is_counted_exactly",
+        "the_terminal_and_job_control",
+        "whatever_is_stopped_can_be_continued",
+        "the_command_dies_by_the_same_signal",
+    ] {
+        let mut command = Command::new(&program);
+        command.env("TENURE", env!("CARGO_BIN_EXE_tenure")).current_dir(workshop.path(""));
+        passes(command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).arg(case));
     }
 }

@@ -1,8 +1,10 @@
+use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
+use tenure::trace::Trace;
 
 pub fn tenure() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));
@@ -15,6 +17,33 @@ pub fn run(options: &[&str]) -> Command {
     let mut command = tenure();
     command.arg("run").args(options).arg("--");
     command
+}
+
+pub fn library() -> String {
+    text(&passes(tenure().arg("library")).stdout).trim_end().to_owned()
+}
+
+/// The same command in a namespace of its own, where its number is 1.
+pub fn as_first_process(command: &Command) -> Option<Command> {
+    let unshare = || {
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--map-root-user", "--pid", "--fork"]);
+        unshare
+    };
+    if !unshare().arg("true").output().is_ok_and(|output| output.status.success()) {
+        skip("`unshare` cannot make a namespace for processes");
+        return None;
+    }
+    let mut outer = unshare();
+    outer.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    outer.arg(command.get_program()).args(command.get_args());
+    Some(outer)
+}
+
+/// How many requests of exactly that size a trace has.
+pub fn requests_of(trace: &Path, bytes: u64) -> usize {
+    let trace = Trace::read(File::open(trace).unwrap()).unwrap();
+    trace.requests().iter().filter(|request| request.bytes == bytes).count()
 }
 
 pub fn text(bytes: &[u8]) -> &str {
