@@ -65,6 +65,8 @@ fn preload(command: &mut Command, arguments: &Arguments) -> Result<()> {
         }
     };
     command.env("TENURE_COMMAND_PID", std::process::id().to_string());
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    command.env("TENURE_COMMAND_NAMESPACE", namespace);
     if let Some(limit) = arguments.limit {
         command.env("TENURE_LIMIT", limit.to_string());
     }

@@ -2,6 +2,9 @@
 #![cfg(has_preload)]
 
 mod command;
+mod endings;
+mod lookups;
 mod pool;
 mod report;
 mod support;
+mod traces;

@@ -111,18 +111,16 @@ impl Tracing {
 struct TraceFile {
     text: MappedText,
     labeller: Box<dyn Labeller>,
-    /// A child of a bare `clone` runs no handlers, and must still leave the file alone.
-    process: libc::pid_t,
     rows: u64,
 }
 
 impl TraceFile {
     fn new(path: CString, labeller: Box<dyn Labeller>) -> Self {
-        Self { text: MappedText::new(path), labeller, process: os::process_id(), rows: 1 }
+        Self { text: MappedText::new(path), labeller, rows: 1 }
     }
 
     fn add(&mut self, row: Row) {
-        if self.text.has_failed() || self.rows == MOST_ROWS || self.process != os::process_id() {
+        if self.rows == MOST_ROWS || !self.text.takes_rows() {
             return;
         }
         let mut start = heapless::String::<64>::new();

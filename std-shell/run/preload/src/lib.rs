@@ -7,10 +7,13 @@
 
 extern crate alloc;
 
+mod arrow;
 mod control;
+mod last_words;
 mod lifetime;
 mod malloc;
 mod next;
+mod redirect;
 mod rival;
 mod settings;
 mod stack;

@@ -2,13 +2,14 @@
 
 use core::ffi::{CStr, c_int};
 use core::mem::MaybeUninit;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU64};
+use core::time::Duration;
 
 use bytesize::ByteSize;
 use tenure_host::{os, process};
 
-use crate::{next, settings, wrappers};
+use crate::{arrow, last_words, next, settings, wrappers};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -20,6 +21,11 @@ static AT_END: extern "C" fn() = end;
 
 /// The process that has yet to report, if any. A child of `vfork` shares this, and so stays silent.
 static REPORTER: AtomicI32 = AtomicI32::new(0);
+/// The process in which a thread is reporting, and the one that a signal is about to end.
+static REPORTING: AtomicI32 = AtomicI32::new(0);
+static DYING: AtomicI32 = AtomicI32::new(0);
+/// How long a report may hold up a signal that ends the process.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// A copy of standard error, since many programs close theirs as they exit.
 static COPY: AtomicI32 = AtomicI32::new(-1);
 /// The device and inode that the statistics are for.
@@ -51,6 +57,7 @@ fn wants_statistics() -> Option<[u64; 2]> {
 extern "C" fn start() {
     let errno = os::errno();
     wrappers::look_up();
+    arrow::look_up();
     if settings::is_serving() {
         process::open();
         let destination = wants_statistics();
@@ -69,6 +76,10 @@ extern "C" fn start() {
             // SAFETY: a preloaded library is never unloaded.
             unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
         }
+        // A trace is valid however the process ends.
+        if destination.is_some() {
+            last_words::arrange();
+        }
     }
     os::set_errno(errno);
 }
@@ -76,6 +87,9 @@ extern "C" fn start() {
 extern "C" fn in_child() {
     settings::enter_child();
     REPORTER.store(os::process_id(), Relaxed);
+    REPORTING.store(0, Relaxed);
+    DYING.store(0, Relaxed);
+    last_words::renew();
     // A daemon that kept the copy would hold its caller's pipe open.
     let copy = COPY.swap(-1, Relaxed);
     if is_destination(copy) {
@@ -89,20 +103,62 @@ fn is_destination(descriptor: c_int) -> bool {
 }
 
 extern "C" fn end() {
-    if REPORTER.load(Relaxed) == 0
-        || REPORTER.compare_exchange(os::process_id(), 0, Relaxed, Relaxed).is_err()
-    {
-        return;
+    finish(None);
+    // Without the report, that signal would have ended the process by now.
+    wait_while_named(&DYING);
+}
+
+/// For a handler that ends the process next.
+pub fn end_by_signal() {
+    if is_named(&REPORTER) {
+        DYING.store(os::process_id(), Relaxed);
     }
-    let _ = process::finish_trace();
-    let figures = process::statistics();
-    let output =
-        [COPY.load(Relaxed), libc::STDERR_FILENO].into_iter().find(|&it| is_destination(it));
-    if let Some(output) = output
-        && (settings::is_the_command() || figures.requests + figures.refusals > 0)
-    {
-        report(output, &figures);
+    finish(Some(PATIENCE));
+}
+
+fn is_named(process: &AtomicI32) -> bool {
+    let process = process.load(Relaxed);
+    process != 0 && process == os::process_id()
+}
+
+fn wait_while_named(process: &AtomicI32) {
+    for _ in (0..2 * PATIENCE.as_millis()).take_while(|_| is_named(process)) {
+        // SAFETY: it has no preconditions.
+        os::without_cancellation(|| unsafe { libc::usleep(1000) });
     }
+}
+
+/// Of several threads that end the process at once, one reports and the others wait for it.
+fn finish(patience: Option<Duration>) {
+    if is_named(&REPORTER) {
+        let figures = process::statistics();
+        let is_due = settings::is_the_command() || figures.requests + figures.refusals > 0;
+        let outputs = [COPY.load(Relaxed), libc::STDERR_FILENO];
+        let output = (outputs.into_iter().find(|&it| is_due && is_destination(it)))
+            .filter(|&it| has_room(it, patience));
+        last_words::with_signals_blocked(|| {
+            if REPORTING.swap(os::process_id(), Acquire) != 0 {
+                return;
+            }
+            if is_named(&REPORTER) {
+                let _ = process::finish_trace();
+                output.inspect(|&output| report(output, &figures));
+                REPORTER.store(0, Relaxed);
+            }
+            REPORTING.store(0, Release);
+        });
+    }
+    wait_while_named(&REPORTING);
+}
+
+/// Writing to a full pipe would block with signals shut out, and to a closed one raise `SIGPIPE`.
+fn has_room(output: c_int, patience: Option<Duration>) -> bool {
+    let mut entry = libc::pollfd { fd: output, events: libc::POLLOUT, revents: 0 };
+    let milliseconds = patience.map_or(-1, |time| time.as_millis() as c_int);
+    // SAFETY: the pointer is to a local.
+    let mut poll = || unsafe { libc::poll(&mut entry, 1, milliseconds) };
+    os::without_cancellation(|| while poll() < 0 && os::errno() == libc::EINTR {});
+    entry.revents == libc::POLLOUT
 }
 
 fn report(output: c_int, figures: &tenure_host::HostStatistics) {
@@ -132,23 +188,4 @@ pub extern "C" fn _exit(status: c_int) {
     end();
     // SAFETY: any status will do.
     unsafe { next::exit(status) }
-}
-
-/// After Ctrl-C, Python and others clean up and then end by sending themselves the signal again.
-#[unsafe(no_mangle)]
-pub extern "C" fn kill(process: libc::pid_t, signal: c_int) -> c_int {
-    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: the action is only read, into a local for which zeros are valid too. The last call is
-    // the program's own.
-    unsafe {
-        if matches!(signal, libc::SIGINT | libc::SIGTERM)
-            && process == REPORTER.load(Relaxed)
-            && process == os::process_id()
-            && libc::sigaction(signal, core::ptr::null(), action.as_mut_ptr()) == 0
-            && action.assume_init().sa_sigaction == libc::SIG_DFL
-        {
-            end();
-        }
-        next::kill(process, signal)
-    }
 }

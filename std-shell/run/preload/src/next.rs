@@ -79,9 +79,11 @@ functions! {
     TRIM = c"malloc_trim" fn malloc_trim(_padding: usize) -> c_int { 0 }
     // These are found now too, since `dlsym` takes the loader's lock and is not safe in a handler.
     EXIT = c"_exit" fn exit(status: c_int) -> () { system(libc::SYS_exit_group, [status as usize, 0, 0]); }
-    KILL = c"kill" fn kill(process: libc::pid_t, signal: c_int) -> c_int {
-        system(libc::SYS_kill, [process as usize, signal as usize, 0])
-    }
+    SIGACTION = c"sigaction"
+    fn sigaction(_number: c_int, _new: *const libc::sigaction, _old: *mut libc::sigaction) -> c_int { -1 }
+    SIGNAL = c"signal" fn signal(_number: c_int, _handler: usize) -> usize { libc::SIG_ERR }
+    SYSV_SIGNAL = c"sysv_signal" fn sysv_signal(_number: c_int, _handler: usize) -> usize { libc::SIG_ERR }
+    SIGSET = c"sigset" fn sigset(_number: c_int, _handler: usize) -> usize { libc::SIG_ERR }
     MPROTECT = c"mprotect" fn mprotect(start: *mut c_void, len: usize, access: c_int) -> c_int {
         system(libc::SYS_mprotect, [start.addr(), len, access as usize])
     }

@@ -3,14 +3,13 @@
 use alloc::ffi::CString;
 use alloc::format;
 use core::ffi::CStr;
-use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use bytesize::ByteSize;
 use tenure_host::{os, process};
 
-use crate::{next, rival, stack};
+use crate::{next, redirect, rival, stack};
 
 /// A copy of `TENURE_TRACE`, since programs change their environment.
 static TRACE: AtomicPtr<core::ffi::c_char> = AtomicPtr::new(core::ptr::null_mut());
@@ -50,7 +49,7 @@ pub fn enter_child() {
 fn read() -> bool {
     let text = |name| variable(name).and_then(|value| value.to_str().ok());
     let command = text(c"TENURE_COMMAND_PID").and_then(|pid| pid.parse().ok());
-    IS_COMMAND.store(command == Some(os::process_id()), Relaxed);
+    IS_COMMAND.store(command == Some(os::process_id()) && is_in_commands_namespace(), Relaxed);
     if let Some(file) = rival::find() {
         if is_the_command() {
             let note = "has an allocator of its own, so the program runs without the pool";
@@ -58,6 +57,7 @@ fn read() -> bool {
         }
         return false;
     }
+    redirect::the_c_library();
     if let Some(limit) = variable(c"TENURE_LIMIT") {
         let bytes = limit.to_str().ok().and_then(|limit| limit.parse::<ByteSize>().ok());
         if bytes.is_none_or(|bytes| process::set_limit(Some(bytes.0)).is_err()) {
@@ -75,6 +75,19 @@ fn read() -> bool {
     true
 }
 
+/// A process in another namespace may have the command's number. Without `/proc` none can tell.
+fn is_in_commands_namespace() -> bool {
+    let mut ours = [0u8; 32];
+    // SAFETY: the path is a C string, and the pointer and length are those of `ours`.
+    let len = unsafe {
+        libc::readlink(c"/proc/self/ns/pid".as_ptr(), ours.as_mut_ptr().cast(), ours.len())
+    };
+    match (variable(c"TENURE_COMMAND_NAMESPACE"), usize::try_from(len)) {
+        (Some(commands), Ok(len)) => commands.to_bytes() == &ours[..len],
+        _ => true,
+    }
+}
+
 /// The program may change its folder before the trace is written.
 fn absolute(path: &CStr) -> Option<CString> {
     if path.to_bytes().starts_with(b"/") {
@@ -88,11 +101,11 @@ fn absolute(path: &CStr) -> Option<CString> {
 }
 
 /// `run.csv` for the command itself, and `run.PID.csv` for any other process. A process that traces
-/// again after `exec`, or whose number was used before, gets `run.PID-2.csv`.
+/// again after `exec`, or whose number another has had, gets `run.PID-2.csv`.
 fn name_trace() -> Option<CString> {
     // SAFETY: it was set before this function was handed out, and is never freed.
     let path = unsafe { CStr::from_ptr(TRACE.load(Acquire)) };
-    if is_the_command() && size_of_file(path) == Some(process::TRACE_HEADER.len() as i64) {
+    if is_the_command() && claim_commands_file(path) {
         return Some(path.into());
     }
     let bytes = path.to_bytes();
@@ -104,13 +117,38 @@ fn name_trace() -> Option<CString> {
         .map(|count| if count == 1 { format!(".{pid}") } else { format!(".{pid}-{count}") })
         .map(|number| [stem, number.as_bytes(), extension].concat())
         .map_while(|name| CString::new(name).ok())
-        .find(|name| size_of_file(name).is_none())
+        .find(|name| claim_new_file(name))
 }
 
-fn size_of_file(path: &CStr) -> Option<i64> {
-    let mut file = MaybeUninit::<libc::stat>::uninit();
-    // SAFETY: the path is a C string, and the local is filled in on success.
+/// The command leaves only the header there. Whoever first empties it has the file.
+fn claim_commands_file(path: &CStr) -> bool {
+    // SAFETY: the path is a C string, and the descriptor is ours.
     unsafe {
-        (libc::stat(path.as_ptr(), file.as_mut_ptr()) == 0).then(|| file.assume_init().st_size)
+        let file = libc::open(path.as_ptr(), libc::O_WRONLY | libc::O_CLOEXEC);
+        if file < 0 {
+            return false;
+        }
+        // Some file systems have no locks.
+        let is_contested = libc::flock(file, libc::LOCK_EX | libc::LOCK_NB) != 0
+            && os::errno() == libc::EWOULDBLOCK;
+        let is_claimed = !is_contested
+            && libc::lseek(file, 0, libc::SEEK_END) == process::TRACE_HEADER.len() as i64
+            && libc::ftruncate(file, 0) == 0;
+        libc::close(file);
+        is_claimed
     }
+}
+
+/// `false` if the name is taken. Any other error is for the trace to meet again and tell of.
+fn claim_new_file(path: &CStr) -> bool {
+    let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL | libc::O_CLOEXEC;
+    // SAFETY: the path is a C string, and the descriptor is ours.
+    unsafe {
+        let file = libc::open(path.as_ptr(), flags, 0o666);
+        if file < 0 {
+            return os::errno() != libc::EEXIST;
+        }
+        libc::close(file);
+    }
+    true
 }
