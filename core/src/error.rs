@@ -98,6 +98,12 @@ impl From<ConvertError> for Error {
 }
 
 impl Error {
+    /// For `tenure-host`. This is not part of the stable API.
+    #[doc(hidden)]
+    pub fn limit_too_low(limit: u64, needed: u64) -> Self {
+        Self::LimitTooLow { limit, needed }
+    }
+
     /// Makes [`Error::LengthMismatch`], for crates that build on this one.
     #[doc(hidden)]
     pub const fn length_mismatch(from: u64, to: u64) -> Self {

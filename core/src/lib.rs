@@ -99,9 +99,6 @@ pub use handle::Handle;
 pub use policy::Config;
 pub use pool::Block;
 #[cfg(feature = "alloc")]
-#[doc(hidden)]
-pub use store::Heap;
-#[cfg(feature = "alloc")]
 pub use workspace::{Buffer, Scope};
 
 /// One kibibyte.

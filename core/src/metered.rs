@@ -28,10 +28,6 @@ impl<B: Backing + ?Sized> Metered<B> {
         self.backing.shortage()
     }
 
-    pub(crate) fn inner(&mut self) -> &mut B {
-        &mut self.backing
-    }
-
     pub(crate) fn held(&self) -> u64 {
         self.held
     }

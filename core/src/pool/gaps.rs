@@ -301,4 +301,9 @@ impl Gaps<super::Growable> {
     pub(super) fn reserve(&mut self, count: usize) -> bool {
         self.table.reserve(count)
     }
+
+    #[inline]
+    pub(super) fn spare_capacity(&self) -> usize {
+        self.table.spare_capacity()
+    }
 }

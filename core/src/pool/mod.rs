@@ -8,14 +8,17 @@
 //! the range, and a request looks in its own size class before a larger one.
 
 mod gaps;
+#[cfg(feature = "alloc")]
+mod placer;
 mod records;
 #[cfg(feature = "alloc")]
 mod region;
-#[cfg(feature = "alloc")]
-mod resize;
 
 use core::ops::Range;
 
+#[cfg(feature = "alloc")]
+#[doc(hidden)]
+pub use placer::Placer;
 #[cfg(feature = "alloc")]
 pub use records::Growable;
 pub use records::{Fixed, Storage};
@@ -61,10 +64,11 @@ impl Block {
 }
 
 /// A stretch that was just taken or freed, and the gap that it was cut from or merged into.
-#[cfg_attr(not(feature = "alloc"), expect(dead_code))]
-pub(crate) struct Cut {
-    pub(crate) stretch: Range<u64>,
-    pub(crate) gap: Range<u64>,
+#[derive(Debug)]
+#[doc(hidden)]
+pub struct Cut {
+    pub stretch: Range<u64>,
+    pub gap: Range<u64>,
 }
 
 /// A TLSF allocator of 64-bit offsets. It comes close to best fit, and merges free neighbours.

@@ -138,6 +138,11 @@ impl Growable {
     pub(super) fn reserve(&mut self, count: usize) -> bool {
         self.records.len() + count < HEAD as usize && self.records.try_reserve(count).is_ok()
     }
+
+    #[inline]
+    pub(super) fn spare_capacity(&self) -> usize {
+        self.records.capacity() - self.records.len()
+    }
 }
 
 #[cfg(feature = "alloc")]

@@ -1,7 +1,6 @@
 //! A pool whose blocks have memory behind them: placement, pages and the limit, joined.
 
 mod carving;
-mod heap;
 mod segments;
 
 use core::ops::Range;
@@ -11,7 +10,6 @@ use crate::metered::{Metered, mark_dead, mark_live};
 use crate::pages::{Cap, Pages};
 use crate::pool::{Block, Cut, Growable, Pool, check_request};
 use crate::{BackingError, Error, MIB, OutOfMemory, Shortage};
-pub use heap::Heap;
 
 /// What a workspace that follows a plan may hold.
 pub(crate) fn frugal_cap(peak_live: u64) -> u64 {

@@ -16,18 +16,22 @@ cfg_if::cfg_if! {
         extern crate alloc;
 
         mod allocator;
+        mod heap;
         mod mapped_text;
         #[doc(hidden)]
         pub mod os;
         mod pool;
         #[doc(hidden)]
         pub mod process;
+        mod sync;
         mod trace;
 
         #[doc(hidden)]
-        pub use allocator::{LARGE, Over};
+        pub use allocator::Over;
         #[doc(hidden)]
-        pub use pool::{Granted, HostPool, Refusal};
+        pub use heap::{Found, Heap, Shared};
+        #[doc(hidden)]
+        pub use pool::{Growth, HostPool, LARGE, MID, Refusal};
     } else {
         mod absent;
 

@@ -1,6 +1,6 @@
 //! The pool's figures.
 
-/// The figures of the process-wide pool. They leave out the small requests that the system's
+/// The figures of the process-wide pool. They leave out requests below 4 KiB, which the system's
 /// allocator serves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -9,7 +9,8 @@ pub struct HostStatistics {
     pub live_bytes: u64,
     /// The most live bytes at once.
     pub peak_live_bytes: u64,
-    /// The bytes that the pool has mapped, touched or not. This is what a limit counts.
+    /// The bytes of the pages that live blocks have, touched or not, and of idle ones. This is what a
+    /// limit counts.
     pub held_bytes: u64,
     /// The most held bytes at once.
     pub peak_held_bytes: u64,
@@ -31,4 +32,23 @@ pub struct HostStatistics {
     pub page_moves: u64,
     /// The most that may be held.
     pub limit_bytes: Option<u64>,
+}
+
+impl HostStatistics {
+    #[allow(dead_code, reason = "some systems have no pool")]
+    pub(crate) const ZERO: Self = Self {
+        live_bytes: 0,
+        peak_live_bytes: 0,
+        held_bytes: 0,
+        peak_held_bytes: 0,
+        live_blocks: 0,
+        peak_live_blocks: 0,
+        requests: 0,
+        requested_bytes: 0,
+        refusals: 0,
+        steps: 0,
+        backing_calls: 0,
+        page_moves: 0,
+        limit_bytes: None,
+    };
 }

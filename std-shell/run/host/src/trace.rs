@@ -75,6 +75,15 @@ impl Tracing {
         Ok(())
     }
 
+    /// Whether there is a trace, or one is about to begin.
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_due || self.file.is_some()
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// Says whether a trace has just begun.
     #[inline]
     pub(crate) fn open_if_due(&mut self) -> bool {

@@ -40,7 +40,7 @@ pub extern "C" fn tenure_host_statistics(out: &mut [u64; 14]) {
 /// Returns 0, or the least limit that would have been accepted.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenure_host_set_limit(bytes: u64) -> u64 {
-    match process::set_limit(Some(bytes).filter(|&bytes| bytes != NO_LIMIT)) {
+    match settings::set_limit(Some(bytes).filter(|&bytes| bytes != NO_LIMIT)) {
         Ok(()) => 0,
         Err(Error::LimitTooLow { needed, .. }) => needed,
         Err(_) => NO_LIMIT,

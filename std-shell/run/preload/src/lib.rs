@@ -9,14 +9,19 @@ extern crate alloc;
 
 mod arrow;
 mod control;
+mod figures;
 mod last_words;
 mod lifetime;
 mod malloc;
 mod next;
 mod redirect;
 mod rival;
+mod sandbox;
 mod settings;
 mod stack;
+mod system;
+mod system_calls;
+mod threads;
 mod wrappers;
 
 /// The pool's records come straight from the allocator behind it.

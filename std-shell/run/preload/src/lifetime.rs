@@ -3,13 +3,13 @@
 use core::ffi::{CStr, c_int};
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicI32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use core::time::Duration;
 
 use bytesize::ByteSize;
-use tenure_host::{os, process};
+use tenure_host::{LARGE, os, process};
 
-use crate::{arrow, last_words, next, settings, wrappers};
+use crate::{arrow, last_words, next, settings, system_calls, wrappers};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -24,6 +24,7 @@ static REPORTER: AtomicI32 = AtomicI32::new(0);
 /// The process in which a thread is reporting, and the one that a signal is about to end.
 static REPORTING: AtomicI32 = AtomicI32::new(0);
 static DYING: AtomicI32 = AtomicI32::new(0);
+static HAS_ENDED_EARLY: AtomicBool = AtomicBool::new(false);
 /// How long a report may hold up a signal that ends the process.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A copy of standard error, since many programs close theirs as they exit.
@@ -44,7 +45,7 @@ fn identity(descriptor: c_int) -> Option<[u64; 2]> {
 
 /// `TENURE_STATS` is `1`, or the `DEVICE:INODE` of the one stream to write to. That keeps the line
 /// out of the output that a program captures from its children.
-fn wants_statistics() -> Option<[u64; 2]> {
+pub fn wants_statistics() -> Option<[u64; 2]> {
     let setting = settings::variable(c"TENURE_STATS")?.to_str().ok()?;
     let ours = identity(libc::STDERR_FILENO)?;
     let is_wanted = match setting.split_once(':') {
@@ -57,9 +58,9 @@ fn wants_statistics() -> Option<[u64; 2]> {
 extern "C" fn start() {
     let errno = os::errno();
     wrappers::look_up();
+    system_calls::look_up();
     arrow::look_up();
     if settings::is_serving() {
-        process::open();
         let destination = wants_statistics();
         if let Some([device, inode]) = destination {
             DESTINATION[0].store(device, Relaxed);
@@ -85,6 +86,9 @@ extern "C" fn start() {
 }
 
 extern "C" fn in_child() {
+    if HAS_ENDED_EARLY.load(Relaxed) {
+        return;
+    }
     settings::enter_child();
     REPORTER.store(os::process_id(), Relaxed);
     REPORTING.store(0, Relaxed);
@@ -102,7 +106,19 @@ fn is_destination(descriptor: c_int) -> bool {
     identity(descriptor) == Some(DESTINATION.each_ref().map(|part| part.load(Relaxed)))
 }
 
+/// Reports now, for a process that may not be allowed to later. Its children report nothing.
+pub fn end_early() {
+    HAS_ENDED_EARLY.store(true, Relaxed);
+    if is_named(&REPORTER) && settings::is_the_command() {
+        let note = "the program is installing a seccomp filter, so its figures and trace end here";
+        os::tell(libc::STDERR_FILENO, format_args!("{note}"));
+    }
+    finish(Some(PATIENCE));
+    let _ = process::finish_trace();
+}
+
 extern "C" fn end() {
+    process::expect_unmapping(usize::MAX);
     finish(None);
     // Without the report, that signal would have ended the process by now.
     wait_while_named(&DYING);
@@ -132,7 +148,9 @@ fn wait_while_named(process: &AtomicI32) {
 fn finish(patience: Option<Duration>) {
     if is_named(&REPORTER) {
         let figures = process::statistics();
-        let is_due = settings::is_the_command() || figures.requests + figures.refusals > 0;
+        let is_due = settings::is_the_command()
+            || figures.refusals > 0
+            || figures.peak_live_bytes >= LARGE as u64;
         let outputs = [COPY.load(Relaxed), libc::STDERR_FILENO];
         let output = (outputs.into_iter().find(|&it| is_due && is_destination(it)))
             .filter(|&it| has_room(it, patience));

@@ -7,17 +7,18 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::{c_int, c_void};
 use core::ptr;
 
-use tenure_host::{LARGE, Over, os, process};
+use tenure_host::{Found, MID, Over, os, process};
 
-use crate::next::{self, ALIGN, Next};
+use crate::next::{self, ALIGN};
 use crate::settings;
+use crate::system::{self, System, counted};
 
-const POOL: Over<Next> = Over(Next);
+const POOL: Over<System> = Over(System);
 
 /// The layout of a request that is for the pool.
 #[inline(always)]
 fn for_pool(size: usize, align: usize) -> Option<Layout> {
-    if size < LARGE || !settings::is_serving() {
+    if size < MID || !settings::is_serving() {
         return None;
     }
     Layout::from_size_align(size, align).ok()
@@ -39,7 +40,7 @@ fn serve(
     pass_on: impl Fn() -> *mut c_void,
 ) -> *mut c_void {
     #[inline(never)]
-    fn large(layout: Layout, is_zeroed: bool) -> *mut c_void {
+    fn pooled(layout: Layout, is_zeroed: bool) -> *mut c_void {
         // SAFETY: the size is not 0.
         or_no_memory(unsafe {
             if is_zeroed { POOL.alloc_zeroed(layout) } else { POOL.alloc(layout) }
@@ -47,8 +48,10 @@ fn serve(
     }
     if let Some(layout) = for_pool(size, align) {
         core::hint::cold_path();
-        return large(layout, is_zeroed);
+        return pooled(layout, is_zeroed);
     }
+    // SAFETY: that gives a block of the next allocator's, or null.
+    let pass_on = || unsafe { counted(size, ptr::null_mut(), &pass_on) };
     let block = pass_on();
     // Under a limit on the process, the pool's idle memory may be what is lacking.
     if block.is_null() && process::make_room() { pass_on() } else { block }
@@ -93,19 +96,22 @@ pub extern "C" fn pvalloc(size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int {
-    // SAFETY: the caller's promises are the same, and the pool is not asked for 0 bytes.
+    // SAFETY: the caller's promises are the same.
     unsafe {
-        let Some(layout) = for_pool(size, align).filter(|_| align >= size_of::<usize>()) else {
-            return match next::posix_memalign(out, align, size) {
-                libc::ENOMEM if process::make_room() => next::posix_memalign(out, align, size),
-                status => status,
-            };
-        };
-        let block = POOL.alloc(layout);
+        if align < size_of::<usize>() || !align.is_power_of_two() {
+            return next::posix_memalign(out, align, size);
+        }
+        let block = os::keeping_errno(|| {
+            serve(size, align, false, || {
+                let mut block = ptr::null_mut();
+                next::posix_memalign(&mut block, align, size);
+                block
+            })
+        });
         if block.is_null() {
             return libc::ENOMEM;
         }
-        out.write(block.cast());
+        out.write(block);
         0
     }
 }
@@ -116,8 +122,8 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
     unsafe fn perhaps_pooled(block: *mut c_void) {
         // SAFETY: the caller gives it up, and it has to be the next allocator's if not the pool's.
         unsafe {
-            if !process::free(block.cast()) {
-                next::free(block);
+            if process::free(block.cast()) == Found::Foreign {
+                system::free(block);
             }
         }
     }
@@ -126,7 +132,7 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
         if process::may_own(block.cast()) {
             perhaps_pooled(block);
         } else if next::early_size(block).is_none() {
-            next::free(block);
+            system::free(block);
         }
     }
 }
@@ -135,13 +141,14 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
 pub unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller's promises are the same.
     unsafe {
-        if size >= LARGE || process::may_own(block.cast()) || next::early_size(block).is_some() {
+        if size >= MID || process::may_own(block.cast()) || next::early_size(block).is_some() {
             return realloc_slowly(block, size);
         }
-        let resized = next::realloc(block, size);
+        let pass_on = || counted(size, block, || next::realloc(block, size));
+        let resized = pass_on();
         // At size 0, null means that the block was freed.
         if resized.is_null() && size > 0 && process::make_room() {
-            return next::realloc(block, size);
+            return pass_on();
         }
         resized
     }
@@ -184,8 +191,11 @@ unsafe fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_void {
 pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
     // SAFETY: the block is null or live, and the next allocator's if it is not ours.
     unsafe {
-        let ours = process::size_of(block.cast()).or_else(|| next::early_size(block));
-        ours.unwrap_or_else(|| next::malloc_usable_size(block))
+        match process::size_of(block.cast()) {
+            Found::Ours(size) => size as usize,
+            Found::Unknown => 0,
+            Found::Foreign => system::usable_size(block),
+        }
     }
 }
 

@@ -28,6 +28,22 @@ pub fn find(name: &CStr) -> *mut c_void {
     symbol
 }
 
+/// As [`find`], for what an older C library lacks.
+///
+/// # Safety
+/// `F` must be the symbol's type.
+pub unsafe fn optional<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the name is a C string. The program must not find our failure in `dlerror`.
+    unsafe {
+        let symbol = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+        if symbol.is_null() {
+            libc::dlerror();
+            return None;
+        }
+        Some(transmute_copy(&symbol))
+    }
+}
+
 pub type Handler = Option<unsafe extern "C" fn()>;
 
 macro_rules! functions {
@@ -84,12 +100,6 @@ functions! {
     SIGNAL = c"signal" fn signal(_number: c_int, _handler: usize) -> usize { libc::SIG_ERR }
     SYSV_SIGNAL = c"sysv_signal" fn sysv_signal(_number: c_int, _handler: usize) -> usize { libc::SIG_ERR }
     SIGSET = c"sigset" fn sigset(_number: c_int, _handler: usize) -> usize { libc::SIG_ERR }
-    MPROTECT = c"mprotect" fn mprotect(start: *mut c_void, len: usize, access: c_int) -> c_int {
-        system(libc::SYS_mprotect, [start.addr(), len, access as usize])
-    }
-    MADVISE = c"madvise" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int {
-        system(libc::SYS_madvise, [start.addr(), len, advice as usize])
-    }
     AT_FORK = c"__register_atfork"
     fn register_atfork(_before: Handler, _parent: Handler, _child: Handler, _object: *mut c_void) -> c_int {
         libc::ENOMEM
@@ -99,7 +109,7 @@ functions! {
 /// Only for the stubs above, whose callers answer for the call.
 fn system(call: core::ffi::c_long, [first, second, third]: [usize; 3]) -> c_int {
     // SAFETY: it is the call that the program asked for, with its arguments.
-    unsafe { libc::syscall(call, first, second, third) as c_int }
+    unsafe { os::system_call(call, [first, second, third, 0, 0, 0]) as c_int }
 }
 
 /// Says whether the functions are known. They are not while the look-up itself calls one. No second
@@ -112,6 +122,7 @@ pub fn look_up() -> bool {
     if STATE.load(Acquire) == UNKNOWN && STATE.swap(LOOKING, Relaxed) == UNKNOWN {
         let errno = os::errno();
         fill_slots();
+        crate::threads::remember_code();
         STATE.store(KNOWN, Release);
         os::set_errno(errno);
     }

@@ -7,12 +7,14 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use bytesize::ByteSize;
+use tenure_core::Error;
 use tenure_host::{os, process};
 
-use crate::{next, redirect, rival, stack};
+use crate::{lifetime, next, redirect, rival, sandbox, stack, system};
 
 /// A copy of `TENURE_TRACE`, since programs change their environment.
 static TRACE: AtomicPtr<core::ffi::c_char> = AtomicPtr::new(core::ptr::null_mut());
+static IS_SERVING: AtomicBool = AtomicBool::new(false);
 static IS_COMMAND: AtomicBool = AtomicBool::new(false);
 
 /// The value must be used before the program can change its environment.
@@ -22,12 +24,16 @@ pub fn variable(name: &CStr) -> Option<&'static CStr> {
         .filter(|value| !value.is_empty())
 }
 
-/// Whether large requests go to the pool. The first call reads the settings, which other libraries'
+/// Whether requests go to the pool. The first call reads the settings, which other libraries'
 /// constructors can need before ours has run.
-#[inline(never)]
+#[inline(always)]
 pub fn is_serving() -> bool {
+    IS_SERVING.load(Acquire) || read_once()
+}
+
+#[cold]
+fn read_once() -> bool {
     static ARE_READ: AtomicBool = AtomicBool::new(false);
-    static IS_SERVING: AtomicBool = AtomicBool::new(false);
     if !ARE_READ.load(Relaxed) && next::look_up() && !ARE_READ.swap(true, Relaxed) {
         let errno = os::errno();
         IS_SERVING.store(read(), Release);
@@ -57,10 +63,21 @@ fn read() -> bool {
         }
         return false;
     }
+    if sandbox::is_inherited() {
+        if is_the_command() {
+            let note =
+                "the program was started under a seccomp filter, so it runs without the pool";
+            os::tell(libc::STDERR_FILENO, format_args!("{note}"));
+        }
+        return false;
+    }
     redirect::the_c_library();
+    if lifetime::wants_statistics().is_some() {
+        system::begin_counting();
+    }
     if let Some(limit) = variable(c"TENURE_LIMIT") {
         let bytes = limit.to_str().ok().and_then(|limit| limit.parse::<ByteSize>().ok());
-        if bytes.is_none_or(|bytes| process::set_limit(Some(bytes.0)).is_err()) {
+        if bytes.is_none_or(|bytes| set_limit(Some(bytes.0)).is_err()) {
             let advice = "write a size like 4096, 64KiB or 1.5GiB";
             os::tell(
                 libc::STDERR_FILENO,
@@ -73,6 +90,14 @@ fn read() -> bool {
         process::trace_each_process(name_trace, stack::prepare());
     }
     true
+}
+
+/// Changes the limit, which counts the system allocator's blocks too.
+pub fn set_limit(limit: Option<u64>) -> Result<(), Error> {
+    if limit.is_some() {
+        system::begin_counting();
+    }
+    process::set_limit(limit)
 }
 
 /// A process in another namespace may have the command's number. Without `/proc` none can tell.

@@ -1,10 +1,10 @@
 //! Calls outside the `malloc` family that the pool has to know of. Each is passed on as it is.
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use libc::{gid_t, uid_t};
-use tenure_host::{os, process};
+use tenure_host::process;
 
 use crate::next::{self, Handler};
 
@@ -12,6 +12,7 @@ use crate::next::{self, Handler};
 macro_rules! with_one_thread {
     ($($symbol:literal $name:ident($($argument:ident: $type:ty),*);)*) => {
         $(
+            #[allow(non_snake_case, reason = "it has the name of the C function")]
             mod $name {
                 pub(super) static NEXT: super::Slot = super::Slot::new(core::ptr::null_mut());
             }
@@ -19,19 +20,20 @@ macro_rules! with_one_thread {
             #[unsafe(no_mangle)]
             pub unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
                 type Function = unsafe extern "C" fn($($type),*) -> c_int;
-                if $name::NEXT.load(Relaxed).is_null() {
-                    $name::NEXT.store(next::find($symbol), Relaxed);
-                }
+                let function = next_in(&$name::NEXT, $symbol);
                 // SAFETY: that is the function's type, and the caller's promises are the same.
                 process::with_one_thread(|| unsafe {
-                    core::mem::transmute::<*mut c_void, Function>($name::NEXT.load(Relaxed))($($argument),*)
+                    core::mem::transmute::<*mut c_void, Function>(function)($($argument),*)
                 })
             }
         )*
 
         /// The calls are often made in a new child, where the loader's lock may never be released.
         pub fn look_up() {
-            $($name::NEXT.store(next::find($symbol), Relaxed);)*
+            for (slot, name) in [(&CLONE, c"clone"), $((&$name::NEXT, $symbol)),*] {
+                // SAFETY: a pointer can stand for any function.
+                slot.store(unsafe { next::optional(name) }.unwrap_or_default(), Relaxed);
+            }
         }
     };
 }
@@ -39,6 +41,8 @@ macro_rules! with_one_thread {
 type Slot = AtomicPtr<c_void>;
 
 with_one_thread! {
+    // The child must not find a lock that our thread held.
+    c"_Fork" _Fork();
     // The kernel refuses some namespaces to a process with several threads.
     c"unshare" unshare(flags: c_int);
     c"setns" setns(descriptor: c_int, kind: c_int);
@@ -57,24 +61,34 @@ with_one_thread! {
     c"initgroups" initgroups(user: *const c_char, group: gid_t);
 }
 
+/// `clone` without `CLONE_VM` is a `fork` that runs no handlers. Its last three arguments are optional.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn mprotect(start: *mut c_void, len: usize, access: c_int) -> c_int {
-    if process::may_own(start.cast()) {
-        os::note_changed_access();
-    }
-    // SAFETY: the caller's promises are the same.
-    unsafe { next::mprotect(start, len, access) }
+unsafe extern "C" fn clone(
+    a: usize,
+    b: usize,
+    flags: c_int,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_int {
+    type Function = unsafe extern "C" fn(usize, usize, c_int, usize, usize, usize, usize) -> c_int;
+    // SAFETY: that is the function's type, and the caller's promises are the same.
+    let call = || unsafe {
+        core::mem::transmute::<*mut c_void, Function>(next_in(&CLONE, c"clone"))(
+            a, b, flags, c, d, e, f,
+        )
+    };
+    if flags & libc::CLONE_VM == 0 { process::with_one_thread(call) } else { call() }
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn madvise(start: *mut c_void, len: usize, advice: c_int) -> c_int {
-    if matches!(advice, libc::MADV_DONTFORK | libc::MADV_WIPEONFORK)
-        && process::may_own(start.cast())
-    {
-        os::note_changed_access();
+static CLONE: Slot = Slot::new(core::ptr::null_mut());
+
+fn next_in(slot: &Slot, name: &CStr) -> *mut c_void {
+    if slot.load(Relaxed).is_null() {
+        slot.store(next::find(name), Relaxed);
     }
-    // SAFETY: the caller's promises are the same.
-    unsafe { next::madvise(start, len, advice) }
+    slot.load(Relaxed)
 }
 
 /// What `pthread_atfork` calls. The pool's handlers have to be the first that are registered, and

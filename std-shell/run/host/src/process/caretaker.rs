@@ -1,156 +1,164 @@
-//! The background thread that gives idle memory back.
+//! The background thread, which calls the pool's `tick`.
 //!
-//! It runs only while the program cycles through large blocks. It takes no signals, opens no files,
-//! and is stopped for `fork` and for calls that need a process with one thread.
+//! It runs only while the pool has much to look after. It takes no signals, and is stopped for
+//! `fork` and for calls that need a process with one thread.
 
-use core::ffi::c_void;
-use core::mem::MaybeUninit;
-use core::ptr;
-use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use core::time::Duration;
 
-use super::lock::Lock;
-use super::with_pool;
-use crate::pool::TICK;
-use crate::{HostPool, os};
+use super::HEAP;
+use crate::os::thread::{self, Thread};
+use crate::os::{self, inspect};
+use crate::sync::{self, Latch, Lock, Patience};
+use crate::{Growth, HostPool};
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-const STACK: usize = 256 * 1024;
 
 struct Control {
-    /// The last thread, which may have ended, and the process that it belongs to.
-    thread: Option<(usize, libc::pid_t)>,
+    /// The last thread, which may have ended.
+    thread: Option<Thread>,
     no_start_before: Duration,
 }
 
 /// Taken before the pool's lock, never after.
 static CONTROL: Lock<Control> =
     Lock::new(Control { thread: None, no_start_before: Duration::ZERO });
-/// The thread sleeps on this, and ends if it is not 0.
-static STOP: AtomicU32 = AtomicU32::new(0);
-/// The kernel's name for the thread, while it runs.
-static TASK: AtomicI32 = AtomicI32::new(0);
+/// The thread sleeps on this, and each call for it adds one.
+static CALLS: AtomicU32 = AtomicU32::new(0);
+static MUST_END: AtomicBool = AtomicBool::new(false);
+/// Null, or a `fn() -> bool` that says whether a hidden thread will do.
+static MAY_HIDE: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
 
-/// Starts the thread if the pool wants one. Never called from `free`, which the C library calls
-/// while it holds the lock that starting a thread needs.
-#[cold]
-pub(super) fn start() {
-    if !CONTROL.try_hold() {
-        return;
-    }
-    CONTROL.with(|control| {
-        let now = os::now();
-        if now < control.no_start_before || with_pool(|pool| pool.wants_attending()) != Some(true) {
-            return;
-        }
-        join(control);
-        with_pool(HostPool::attend);
-        // A program's thread-local data comes out of the stack, so a small one can be refused.
-        control.thread = spawn(Some(STACK)).or_else(|| spawn(None));
-        if control.thread.is_none() {
-            with_pool(HostPool::retire);
-            control.no_start_before = now + RETRY_AFTER;
-        }
-    });
-    CONTROL.let_go();
+/// Keeps the thread hidden from the C library for as long as `test` passes, which any thread must be
+/// able to run. The caller must stop the thread for each call that glibc would make on all threads.
+pub fn hide_thread_while(test: fn() -> bool) {
+    MAY_HIDE.store(test as *mut (), Relaxed);
 }
 
-/// Ends the thread, which gives all idle memory back. If this returns `true`, no other starts until
-/// [`resume`].
-pub(super) fn suspend() -> bool {
-    if !CONTROL.hold() {
-        return false;
+fn may_hide() -> bool {
+    let test = MAY_HIDE.load(Relaxed);
+    // SAFETY: nothing else is ever stored there.
+    !test.is_null() && unsafe { core::mem::transmute::<*mut (), fn() -> bool>(test)() }
+}
+
+/// The program has a second thread of its own, so hiding ours gains nothing from now on.
+pub fn reveal_thread() {
+    if MAY_HIDE.swap(core::ptr::null_mut(), Relaxed).is_null() || super::fork::holds_a_lock() {
+        return;
     }
-    CONTROL.with(join);
+    os::keeping_errno(|| {
+        CONTROL.with(Patience::Endless, |control| {
+            if control.thread.as_ref().is_some_and(Thread::is_hidden) && end(control) {
+                spawn(control);
+            }
+        })
+    });
+}
+
+pub(super) fn latch() -> &'static Latch {
+    &CONTROL.latch
+}
+
+pub(super) fn wake() {
+    CALLS.fetch_add(1, SeqCst);
+    thread::wake_one(&CALLS);
+}
+
+/// Starts the thread if the pool wants one.
+#[cold]
+pub(super) fn start() {
+    CONTROL.try_with(thread::this_thread(), |control| {
+        let now = os::now();
+        if now < control.no_start_before
+            || HEAP.with_pool_alone(|it| it.wants_attending()) != Some(true)
+        {
+            return;
+        }
+        end(control);
+        // The library does not hear of a filter that is installed with a bare system call.
+        let attend = |pool: &mut HostPool| {
+            let is_confined = pool.has_gained_a_filter();
+            if is_confined {
+                pool.confine()
+            } else {
+                pool.attend(now)
+            }
+            !is_confined
+        };
+        if HEAP.with_pool_alone(attend) == Some(true) {
+            spawn(control);
+        }
+    });
+}
+
+fn spawn(control: &mut Control) {
+    MUST_END.store(false, SeqCst);
+    // SAFETY: the last thread was joined, and `run` uses the C library only if it is not hidden.
+    control.thread = unsafe { Thread::start(run, may_hide()) };
+    if control.thread.is_none() {
+        HEAP.with_pool_alone(HostPool::retire);
+        control.no_start_before = os::now() + RETRY_AFTER;
+    }
+}
+
+/// Ends the thread and leaves the pool as it is. Says whether there was one.
+fn end(control: &mut Control) -> bool {
+    let Some(thread) = control.thread.take() else { return false };
+    if thread.is_in_this_process() {
+        MUST_END.store(true, SeqCst);
+        wake();
+        thread.join();
+    }
     true
 }
 
+/// Ends the thread, and gives all idle memory back. The caller must hold [`latch`].
+pub(super) fn stop() {
+    if CONTROL.with(Patience::Endless, end) == Some(true) {
+        HEAP.with_pool_alone(HostPool::retire);
+    }
+}
+
+/// As [`stop`]. If this returns `true`, no other thread starts until [`resume`].
+pub(super) fn suspend() -> bool {
+    let is_held = CONTROL.latch.hold(Patience::Endless);
+    if is_held {
+        stop();
+    }
+    is_held
+}
+
 pub(super) fn resume() {
-    CONTROL.let_go();
+    CONTROL.latch.let_go();
 }
 
-pub(super) fn is_held_here() -> bool {
-    CONTROL.is_held_here()
-}
-
-fn spawn(stack: Option<usize>) -> Option<(usize, libc::pid_t)> {
-    STOP.store(0, Relaxed);
-    let (mut attributes, mut thread) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each pointer is to a local, which is initialised before it is read.
-    unsafe {
-        libc::pthread_attr_init(attributes.as_mut_ptr());
-        if let Some(stack) = stack {
-            libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack);
-        }
-        // The thread inherits the mask, so the program's signals never go to it.
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let status =
-            libc::pthread_create(thread.as_mut_ptr(), attributes.as_ptr(), run, ptr::null_mut());
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
-        libc::pthread_attr_destroy(attributes.as_mut_ptr());
-        if status == 0 { Some((thread.assume_init() as usize, os::process_id())) } else { None }
-    }
-}
-
-fn join(control: &mut Control) {
-    let Some((thread, process)) = control.thread.take() else { return };
-    // A child made by a bare `clone` has the record but not the thread.
-    if process != os::process_id() {
-        with_pool(HostPool::retire);
-        return;
-    }
-    STOP.store(1, Relaxed);
-    os::wake_one(&STOP);
-    // SAFETY: the thread is ours, and has not been joined.
-    os::without_cancellation(|| unsafe {
-        libc::pthread_join(thread as libc::pthread_t, ptr::null_mut())
-    });
-    // A joined thread still counts for `unshare` until the kernel has finished with it. The wait is
-    // bounded, since an old number may have gone to another thread.
-    let (task, deadline) = (TASK.load(Relaxed), os::now() + 10 * TICK);
-    // SAFETY: signal 0 only asks whether the thread exists.
-    while unsafe { libc::syscall(libc::SYS_tgkill, process, task, 0) } == 0 && os::now() < deadline
-    {
-        // SAFETY: it has no preconditions.
-        unsafe { libc::sched_yield() };
-    }
-}
-
-extern "C" fn run(_: *mut c_void) -> *mut c_void {
-    // SAFETY: the name is a C string, and `gettid` has no preconditions.
-    unsafe {
-        libc::prctl(libc::PR_SET_NAME, c"tenure".as_ptr());
-        TASK.store(libc::syscall(libc::SYS_gettid) as i32, Relaxed);
-    }
-    let mut before = os::usage();
+fn run() {
+    sync::mark_background(true);
+    let (mut before, is_hidden) = (os::usage(), thread::is_hidden());
+    let mut next_count = Duration::ZERO;
     loop {
-        os::sleep_while(&STOP, 0, Some(TICK));
-        if STOP.load(Relaxed) != 0 || is_the_last_thread() {
-            with_pool(HostPool::retire);
-            return ptr::null_mut();
+        let (calls, now, after) = (CALLS.load(SeqCst), os::now(), os::usage());
+        if MUST_END.load(SeqCst) {
+            break;
         }
-        let after = os::usage();
-        // Faults miss the size of huge pages, and the peak misses growth below an earlier peak.
-        let faulted = (after.ru_minflt - before.ru_minflt).max(0) as u64 * os::small_page();
-        let over_peak = (after.ru_maxrss - before.ru_maxrss).max(0) as u64 * 1024;
+        // Hooks that have appeared must hear of what goes back, so the next request starts another.
+        let is_unfit = is_hidden && !MAY_HIDE.load(Relaxed).is_null() && !may_hide();
+        let is_alone = !is_hidden && now >= next_count && {
+            next_count = now + Duration::from_millis(200);
+            inspect::is_the_last_thread()
+        };
+        if is_unfit || is_alone {
+            HEAP.with_pool_alone(HostPool::leave_unattended);
+            break;
+        }
+        let growth = Growth {
+            faulted: (after.ru_minflt - before.ru_minflt).max(0) as u64 * os::small_page(),
+            new_peak: u64::from(after.ru_maxrss > before.ru_maxrss) * after.ru_maxrss as u64 * 1024,
+        };
         before = after;
-        if with_pool(|pool| pool.tick(faulted.max(over_peak))) != Some(true) {
-            return ptr::null_mut();
-        }
+        let Some(Some(pause)) = HEAP.with_pool_alone(|pool| pool.tick(now, growth)) else { break };
+        thread::sleep_while(&CALLS, calls, pause);
     }
-}
-
-/// A process whose `main` called `pthread_exit` ends with its last thread, which must not be ours.
-fn is_the_last_thread() -> bool {
-    let (mut byte, mut tasks) = (0, MaybeUninit::<libc::stat>::uninit());
-    // SAFETY: the paths are C strings, and each call writes within its local.
-    unsafe {
-        // The link goes with the main thread. The folder has two links, and one for each thread,
-        // the ended main thread included.
-        libc::readlink(c"/proc/self/exe".as_ptr(), &mut byte, 1) < 0
-            && libc::stat(c"/proc/self/task".as_ptr(), tasks.as_mut_ptr()) == 0
-            && tasks.assume_init().st_nlink <= 4
-    }
+    sync::mark_background(false);
 }

@@ -1,58 +1,55 @@
-//! Keeps the pool whole across `fork`.
+//! The handlers for `fork`. `sync::Forks` has the protocol.
 
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-
-use super::{POOL, caretaker};
+use super::{HEAP, caretaker, system_heap};
+use crate::sync::{self, Forks, Latch};
 use crate::{HostPool, os};
 
-/// Registers the handlers for `fork`, once. The sooner the better: handlers that come later run
-/// before ours, and so cannot wait for a thread that is waiting for the pool.
+static FORKS: Forks = Forks::new();
+
+/// Registers the handlers once, and says whether they are. The sooner the better: handlers that come
+/// later run before ours, and so cannot wait for a thread that is waiting for the pool.
 #[inline]
-pub fn watch_forks() {
-    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING.load(Relaxed) && !IS_WATCHING.swap(true, Relaxed) {
+pub fn watch_forks() -> bool {
+    #[cold]
+    fn register() {
         // SAFETY: the handlers stay loaded for as long as they are registered.
         unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
     }
+    FORKS.watch(register)
 }
 
-/// Forks by a thread that had a lock already, which only a signal handler can make.
-static NESTED_FORKS: AtomicUsize = AtomicUsize::new(0);
+fn latches() -> impl Iterator<Item = &'static Latch> + Clone {
+    [caretaker::latch()].into_iter().chain(HEAP.latches())
+}
 
-fn holds_a_lock() -> bool {
-    POOL.is_held_here() || caretaker::is_held_here()
+pub(super) fn holds_a_lock() -> bool {
+    latches().any(Latch::is_held_here)
 }
 
 /// Ending the thread gives idle pages back, so they are neither copied nor counted twice.
 extern "C" fn before_fork() {
-    if holds_a_lock() {
-        NESTED_FORKS.fetch_add(1, Relaxed);
-        return;
-    }
-    let errno = os::errno();
-    caretaker::suspend();
-    // `fork` takes this lock next, and its holder may be waiting for a thread that needs the pool.
-    streams::lock();
-    POOL.hold();
-    os::set_errno(errno);
-}
-
-fn after_fork(release_streams: unsafe extern "C" fn()) {
-    if NESTED_FORKS.try_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_err() {
-        POOL.let_go();
-        // SAFETY: `before_fork` took the lock on this thread.
-        unsafe { release_streams() };
-        caretaker::resume();
-    }
+    FORKS.before(latches(), || {
+        os::keeping_errno(caretaker::stop);
+        // `fork` takes this lock next, and its holder may be waiting for a thread that needs the pool.
+        streams::lock();
+    });
 }
 
 extern "C" fn in_parent() {
-    after_fork(streams::unlock);
+    if FORKS.after(latches()) {
+        // SAFETY: `before_fork` took the lock on this thread.
+        unsafe { streams::unlock() };
+    }
 }
 
 extern "C" fn in_child() {
-    POOL.with(|pool| pool.as_mut().map(HostPool::enter_child));
-    after_fork(streams::reset);
+    if FORKS.after(latches()) {
+        // SAFETY: as in the parent.
+        unsafe { streams::reset() };
+        sync::forget_background();
+        system_heap::flush();
+        HEAP.with_pool(HostPool::enter_child);
+    }
 }
 
 /// glibc's lock on its list of open streams, which one thread may take twice.

@@ -1,11 +1,12 @@
 //! The one pool that all the threads of a process share.
 //!
 //! The pool's own records come from the allocator that it is part of. A thread that is inside the
-//! pool already is refused by the lock, and its request goes to the system's allocator.
+//! pool already is refused, and its request goes to the system's allocator.
 
 mod caretaker;
 mod fork;
-mod lock;
+mod intrusions;
+mod system_heap;
 
 use core::ffi::{CStr, c_int};
 use core::ptr::NonNull;
@@ -14,110 +15,80 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use tenure_core::Error;
 
+use crate::heap::{Found, Heap, Shared};
+use crate::pool::Wish;
+use crate::sync::Patience;
 use crate::trace::Tracing;
 pub use crate::trace::{HEADER as TRACE_HEADER, Labeller, Namer, NewLabeller};
 use crate::{HostPool, HostStatistics, Refusal, os};
+pub use caretaker::{hide_thread_while, reveal_thread};
 pub use fork::watch_forks;
-use lock::Lock;
+pub use intrusions::{advise_huge, expect_mapping, expect_unmapping, note_altered};
+pub use intrusions::{confining, is_confined};
+pub use system_heap::{admit_request, count_bytes, count_system_heap, is_counting};
 
-static POOL: Lock<Option<HostPool>> = Lock::new(None);
-/// The pool's addresses, for a test that takes no lock. Whoever has a block has seen both.
-static START: AtomicU64 = AtomicU64::new(0);
-static LEN: AtomicU64 = AtomicU64::new(0);
+static SHARED: Shared = Shared::new();
+// SAFETY: this is the only heap that is given `SHARED`.
+static HEAP: Heap = unsafe { Heap::new(&SHARED, os::inspect::resident, after_use) };
+/// The figures of `--stats` as the pool last left them, for a signal handler that cannot get at it.
+static LAST_FIGURES: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
 
-/// Runs `work` on the pool and keeps `errno`. `None` if there can be no pool, or on re-entry.
-fn with_pool<R>(work: impl FnOnce(&mut HostPool) -> R) -> Option<R> {
-    let errno = os::errno();
-    watch_forks();
-    let result = POOL.with(|pool| {
-        if pool.is_none() {
-            fill(pool);
-        }
-        pool.as_mut().map(work)
-    });
-    os::set_errno(errno);
-    result.flatten()
-}
-
-/// Out of line, to keep the pool's tables off the stack of every other request.
-#[cold]
-#[inline(never)]
-fn fill(slot: &mut Option<HostPool>) {
-    *slot = HostPool::new();
-    if let Some(addresses) = slot.as_mut().map(HostPool::addresses) {
-        START.store(addresses.start, Relaxed);
-        LEN.store(addresses.end - addresses.start, Relaxed);
+fn after_use(pool: &mut HostPool, is_request: bool) -> Option<fn()> {
+    let now = pool.figures();
+    let figures = [now.peak_live_bytes, now.peak_held_bytes, now.requests, now.refusals];
+    LAST_FIGURES.iter().zip(figures).for_each(|(last, figure)| last.store(figure, Relaxed));
+    match pool.wish()? {
+        Wish::Wake => Some(caretaker::wake),
+        // The C library calls `free` while it holds the lock that starting a thread needs.
+        Wish::Start => is_request.then_some(caretaker::start as fn()),
     }
 }
 
-/// Makes the pool now. That takes more stack than the smallest thread has.
-pub fn open() {
-    with_pool(|_| ());
+/// `None` on re-entry, and while another thread is registering the handlers for `fork`.
+fn with_pool<R>(work: impl FnOnce(&mut HostPool<'static>) -> R) -> Option<R> {
+    watch_forks().then(|| HEAP.with_pool(work)).flatten()
+}
+
+/// As [`with_pool`], for what may run in a signal handler.
+fn with_pool_soon<R>(work: impl FnOnce(&mut HostPool<'static>) -> R) -> Option<R> {
+    watch_forks().then(|| HEAP.enter(Patience::Limited, false, work)).flatten()
 }
 
 /// `false` means that `block` is certainly not the pool's.
 #[inline(always)]
 pub fn may_own(block: *const u8) -> bool {
-    (block.addr() as u64).wrapping_sub(START.load(Relaxed)) < LEN.load(Relaxed)
+    SHARED.directory.covers(block.addr() as u64)
 }
 
-/// Runs a request, and then starts the background thread if the pool has come to need it.
-fn request<R>(work: impl FnOnce(&mut HostPool) -> Result<R, Refusal>) -> Result<R, Refusal> {
-    let (result, wants_thread) =
-        with_pool(|pool| (work(pool), pool.wants_attending())).ok_or(Refusal::Unable)?;
-    if wants_thread {
-        let errno = os::errno();
-        caretaker::start();
-        os::set_errno(errno);
-    }
-    result
-}
-
+#[inline]
 pub(crate) fn allocate(size: usize, align: usize, is_zeroed: bool) -> Result<NonNull<u8>, Refusal> {
-    let granted = request(|pool| pool.allocate(size as u64, align as u64, is_zeroed))?;
-    // SAFETY: nothing else has seen the block, and the pool is never dropped.
-    Ok(unsafe { granted.finish() })
+    if !watch_forks() {
+        return Err(Refusal::Unable);
+    }
+    HEAP.allocate(size as u64, align as u64, is_zeroed)
 }
 
 /// # Safety
-/// As for [`HostPool::resize`].
+/// As for [`Heap::resize`].
 pub(crate) unsafe fn resize(block: *mut u8, size: usize, align: usize) -> Result<*mut u8, Refusal> {
     // SAFETY: passed on to the caller.
-    request(|pool| unsafe { pool.resize(block.addr() as u64, size as u64, align as u64) })
-        .map(os::pointer)
+    unsafe { HEAP.resize(block.addr() as u64, size as u64, align as u64) }.map(os::pointer)
 }
 
-/// The size of `block`, if it is one of the pool's. A thread that is inside the pool already cannot
-/// look, and gets 0.
+/// The size of `block`, if it is one of the pool's.
 #[inline]
-pub fn size_of(block: *const u8) -> Option<usize> {
-    if !may_own(block) {
-        return None;
-    }
-    let address = block.addr() as u64;
-    let size = with_pool(|pool| pool.size_of(address).or_else(|| foreign(pool, address)));
-    size.unwrap_or(Some(0)).map(|size| size as usize)
+pub fn size_of(block: *const u8) -> Found<u64> {
+    if may_own(block) { HEAP.size_of(block.addr() as u64) } else { Found::Foreign }
 }
 
-/// Frees `block` if it is one of the pool's, and says whether it was. A signal handler that exits
-/// from inside the pool cannot look, and leaks the block.
+/// Frees `block` unless it is foreign. If the pool cannot look, the block is leaked.
 ///
 /// # Safety
 /// Nothing may use the block afterwards.
-pub unsafe fn free(block: *mut u8) -> bool {
-    let address = block.addr() as u64;
+#[inline(never)]
+pub unsafe fn free(block: *mut u8) -> Found<()> {
     // SAFETY: passed on to the caller.
-    with_pool(|pool| unsafe { pool.free(address) } || foreign(pool, address).is_some())
-        != Some(false)
-}
-
-/// The system's allocator would take the bytes before a stray pointer for a header of its own.
-#[cold]
-fn foreign(pool: &mut HostPool, address: u64) -> Option<u64> {
-    if pool.has_mapped(address) {
-        os::die(format_args!("{address:#x} was freed already, or is not the start of a block"));
-    }
-    None
+    unsafe { HEAP.free(block.addr() as u64) }
 }
 
 /// Gives idle memory back for the system's allocator, and says whether there was any.
@@ -126,9 +97,9 @@ pub fn make_room() -> bool {
     let release = |pool: &mut HostPool| {
         let held = pool.statistics().held_bytes;
         pool.trim();
-        pool.statistics().held_bytes < held
+        pool.figures().held_bytes < held
     };
-    LEN.load(Relaxed) > 0 && with_pool(release) == Some(true)
+    SHARED.directory.is_open() && with_pool(release) == Some(true)
 }
 
 /// Gives back all idle memory, and ends the background thread until it is needed again.
@@ -136,12 +107,10 @@ pub fn trim() {
     with_one_thread(make_room);
 }
 
-/// Runs `work` while the pool has no thread of its own.
+/// Runs `work` while the pool has no thread of its own. It may be a `fork` that runs no handlers.
 pub fn with_one_thread<R>(work: impl FnOnce() -> R) -> R {
-    let errno = os::errno();
-    watch_forks();
-    let is_suspended = !POOL.is_held_here() && caretaker::suspend();
-    os::set_errno(errno);
+    let is_suspended =
+        os::keeping_errno(|| watch_forks() && !fork::holds_a_lock() && caretaker::suspend());
     let result = work();
     if is_suspended {
         caretaker::resume();
@@ -149,13 +118,30 @@ pub fn with_one_thread<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// The figures as they stand.
+/// The figures as they stand. A signal handler may ask, and then may get only the peaks and counts.
 pub fn statistics() -> HostStatistics {
-    with_pool(HostPool::statistics).unwrap_or_default()
+    system_heap::flush();
+    with_pool_soon(HostPool::statistics).unwrap_or_else(|| {
+        let [peak_live_bytes, peak_held_bytes, requests, refusals] =
+            LAST_FIGURES.each_ref().map(|figure| figure.load(Relaxed));
+        HostStatistics {
+            peak_live_bytes,
+            peak_held_bytes,
+            requests,
+            refusals,
+            ..HostStatistics::ZERO
+        }
+    })
+}
+
+/// The bytes that live blocks asked for and that the pool holds, without the system allocator's.
+pub fn live_and_held() -> [u64; 2] {
+    with_pool(HostPool::live_and_held).unwrap_or_default()
 }
 
 /// Lowers each peak to the figure as it stands.
 pub fn reset_peak() {
+    system_heap::flush();
     with_pool(HostPool::reset_peak);
 }
 
@@ -167,15 +153,21 @@ pub fn end_step() {
 /// Changes the most that may be held, unless live blocks occupy more.
 ///
 /// # Errors
-/// `LimitTooLow` if they do, and `BadConfig` if the process has no pool.
+/// `LimitTooLow` if they do, and `BadConfig` if the pool cannot be reached.
 pub fn set_limit(limit: Option<u64>) -> Result<(), Error> {
-    with_pool(|pool| pool.set_limit(limit))
-        .unwrap_or(Err(Error::BadConfig("the process has no addresses left for the host pool")))
+    system_heap::flush();
+    // Another thread may be making the first request, and registering the handlers.
+    while !watch_forks() {
+        core::hint::spin_loop();
+    }
+    // It counts as a request, since a limit may need the background thread.
+    HEAP.enter(Patience::Endless, true, |pool| pool.set_limit(limit))
+        .unwrap_or(Err(Error::BadConfig("the host pool was interrupted by a signal")))
 }
 
-/// Has this process and each that it forks write a trace, from their next request on.
+/// Has this process and each that it forks write a trace, once it has asked for much.
 pub fn trace_each_process(namer: Namer, labeller: NewLabeller) {
-    with_pool(|pool| pool.tracing = Tracing::for_each_process((namer, labeller)));
+    with_pool(|pool| pool.observers.tracing = Tracing::for_each_process((namer, labeller)));
 }
 
 /// Begins a trace of this process alone.
@@ -183,17 +175,15 @@ pub fn trace_each_process(namer: Namer, labeller: NewLabeller) {
 /// # Errors
 /// The `errno` for which the file cannot be written, or `EBUSY` if there is a trace already.
 pub fn start_trace(path: &CStr, labeller: NewLabeller) -> Result<(), c_int> {
-    with_pool(|pool| pool.tracing.start(path, labeller).map(|()| pool.open_trace()))
+    with_pool(|pool| pool.observers.tracing.start(path, labeller).map(|()| pool.open_trace()))
         .unwrap_or(Err(libc::ENOMEM))
 }
 
-/// Ends the trace, if there is one.
+/// Ends the trace, if there is one. A signal handler may call it, and may then leave the trace with
+/// empty lines at its end.
 ///
 /// # Errors
 /// The `errno` for which it lacks its last rows.
 pub fn finish_trace() -> Result<(), c_int> {
-    if LEN.load(Relaxed) == 0 {
-        return Ok(());
-    }
-    with_pool(|pool| pool.tracing.finish()).unwrap_or(Ok(()))
+    with_pool_soon(|pool| pool.observers.tracing.finish()).unwrap_or(Ok(()))
 }

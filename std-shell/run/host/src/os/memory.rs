@@ -1,0 +1,237 @@
+//! Mapping, moving and releasing memory.
+//!
+//! MPI libraries hook these calls in the C library, to drop what RDMA has registered. Some hooks
+//! lose `mremap`'s fifth argument. So the calls go straight to the kernel, and the hooks hear of each
+//! range that loses its pages through [`discard`].
+
+use core::ffi::c_int;
+use core::ops::Range;
+
+use super::raw::{Outcome, call};
+use super::{PAGE, die, pointer, small_page, thread};
+
+const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+const WRITABLE: c_int = libc::PROT_READ | libc::PROT_WRITE;
+const MADV_GUARD_REMOVE: c_int = 103;
+
+pub(crate) fn len(range: &Range<u64>) -> u64 {
+    range.end.saturating_sub(range.start)
+}
+
+unsafe fn on_range(number: libc::c_long, range: &Range<u64>, how: c_int) -> Outcome {
+    // SAFETY: passed on to the caller.
+    unsafe { call(number, [range.start, len(range), how as u64]) }
+}
+
+unsafe fn advise(range: &Range<u64>, advice: c_int) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { on_range(libc::SYS_madvise, range, advice) }.is_ok()
+}
+
+unsafe fn mmap(range: &Range<u64>, flags: c_int) -> Outcome {
+    let (access, flags) = (WRITABLE as u64, (PRIVATE | flags) as u64);
+    // SAFETY: passed on to the caller.
+    unsafe { call(libc::SYS_mmap, [range.start, len(range), access, flags, u64::MAX, 0]) }
+}
+
+/// Where the kernel would put a new mapping.
+pub(crate) fn next_mapping() -> Option<u64> {
+    // SAFETY: a new mapping where the kernel likes disturbs nothing, and nothing has seen it.
+    unsafe {
+        let probe = mmap(&(0..1), 0).ok()?;
+        unmap_unheard(&(probe..probe + 1));
+        Some(probe)
+    }
+}
+
+/// Maps zeros in small pages at `range`, unless anything is there already.
+pub(crate) fn map(range: &Range<u64>) -> bool {
+    // SAFETY: this flag never replaces a mapping.
+    let Ok(got) = (unsafe { mmap(range, libc::MAP_FIXED_NOREPLACE) }) else { return false };
+    if got != range.start {
+        // Before Linux 4.17 the address is only a hint.
+        // SAFETY: nothing has seen the new mapping.
+        unsafe { unmap_unheard(&(got..got + len(range))) };
+        return false;
+    }
+    advise_huge(range, false);
+    true
+}
+
+/// Replaces whatever is mapped by zeros, with no page tables, advice, lock or protection.
+///
+/// # Safety
+/// The range must be the caller's, and nothing may need its bytes.
+pub(crate) unsafe fn map_again(range: &Range<u64>) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        discard(range);
+        mmap(range, libc::MAP_FIXED).is_ok() || mend(range)
+    }
+}
+
+/// Puts the memory of `from` in place of that at `to`, and unmaps `from`. After a failure `to` is
+/// mapped, with any bytes. `from` is then as it was, unless it spans several mappings.
+///
+/// # Safety
+/// The caller must have mapped both ranges. Nothing may need the bytes at `to`, or use `from`.
+pub(crate) unsafe fn remap(from: &Range<u64>, to: u64) -> bool {
+    let (size, flags) = (len(from), (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64);
+    // SAFETY: passed on to the caller. Nothing else is mapped so near the pool's pages.
+    unsafe {
+        if call(libc::SYS_mremap, [from.start, size, size, flags, to]).is_err() {
+            return mend(&(to..to + size));
+        }
+        discard(from);
+    }
+    true
+}
+
+pub(crate) fn is_mapped(range: &Range<u64>) -> bool {
+    // SAFETY: this only checks that the range is mapped.
+    unsafe { on_range(libc::SYS_msync, range, libc::MS_ASYNC) }.is_ok()
+}
+
+/// Older kernels unmap the target of a call before they find that it fails. This mends the hole,
+/// and returns `false` for the failed call.
+#[cold]
+fn mend(range: &Range<u64>) -> bool {
+    if !is_mapped(range) && !map(range) {
+        die(format_args!("the kernel unmapped memory that it then could not replace"));
+    }
+    false
+}
+
+/// # Safety
+/// The range must be the caller's, and nothing may use it.
+pub(crate) unsafe fn unmap(range: &Range<u64>) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        discard(range);
+        unmap_unheard(range)
+    }
+}
+
+/// As [`unmap`], with the one call that glibc would make, and past the hooks.
+///
+/// # Safety
+/// As for [`unmap`].
+pub(crate) unsafe fn unmap_unheard(range: &Range<u64>) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { on_range(libc::SYS_munmap, range, 0) }.is_ok()
+}
+
+/// Gives the memory back and keeps the addresses. It fails for locked pages.
+///
+/// # Safety
+/// The range must be the caller's, and nothing may need its bytes.
+unsafe fn discard(range: &Range<u64>) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if thread::is_hidden() {
+            return advise(range, libc::MADV_DONTNEED);
+        }
+        libc::madvise(pointer(range.start), len(range) as usize, libc::MADV_DONTNEED) == 0
+    }
+}
+
+/// Makes the range read as zeros, and gives its memory back unless that is locked.
+///
+/// # Safety
+/// The range must be the caller's and writable, and nothing may need its bytes.
+pub(crate) unsafe fn release(range: &Range<u64>) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if !discard(range) {
+            clear(range);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`release`].
+pub(crate) unsafe fn clear(range: &Range<u64>) {
+    // SAFETY: passed on to the caller.
+    unsafe { pointer::<u8>(range.start).write_bytes(0, len(range) as usize) };
+}
+
+/// Asks for huge pages, or forbids them. A kernel that has none refuses, which does no harm.
+pub(crate) fn advise_huge(range: &Range<u64>, is_wanted: bool) {
+    // SAFETY: this advice changes no byte.
+    unsafe { advise(range, if is_wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE }) };
+}
+
+/// Lets [`take_unwritten`] release each small page of the range that is not written from now on.
+///
+/// # Safety
+/// The range must be the caller's, and any of its pages may turn to zeros until it is written.
+pub(crate) unsafe fn watch_writes(range: &Range<u64>) {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        // A huge page has one dirty bit. Advice for a part of it splits it.
+        for page in (range.start.next_multiple_of(PAGE)..range.end).step_by(PAGE as usize) {
+            advise(&(page..page + small_page()), libc::MADV_FREE);
+        }
+        advise(range, libc::MADV_FREE);
+    }
+}
+
+/// Releases the pages that were not written since [`watch_writes`]. The others keep their bytes.
+pub(crate) fn take_unwritten(range: &Range<u64>) {
+    // SAFETY: the kernel does only what it might do at any time.
+    unsafe { advise(range, libc::MADV_PAGEOUT) };
+}
+
+/// Splits the huge page at `page`. Since Linux 6.12 that releases the parts that hold only zeros.
+pub(crate) fn take_zeros(page: u64) {
+    // SAFETY: this advice changes no byte.
+    unsafe { advise(&(page..page + small_page()), libc::MADV_COLD) };
+}
+
+/// Makes a range readable and writable.
+///
+/// # Safety
+/// Nothing may rely on its protection.
+pub(crate) unsafe fn unprotect(range: &Range<u64>) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { on_range(libc::SYS_mprotect, range, WRITABLE) }.is_ok()
+}
+
+/// Undoes what a program may have done to its pages, and keeps them. `false` means that only
+/// [`map_again`] will do. It splits a huge page that is partly in the range.
+///
+/// # Safety
+/// The range must be the caller's, and nothing may need its bytes.
+pub(crate) unsafe fn restore(range: &Range<u64>) -> bool {
+    // Only private anonymous memory accepts the first.
+    let advice =
+        [libc::MADV_WIPEONFORK, libc::MADV_KEEPONFORK, libc::MADV_DOFORK, libc::MADV_DODUMP];
+    // SAFETY: passed on to the caller.
+    unsafe {
+        advice.into_iter().all(|advice| advise(range, advice))
+            && unprotect(range)
+            && on_range(libc::SYS_munlock, range, 0).is_ok()
+    }
+}
+
+/// Guard pages of this kind show in no mapping.
+///
+/// # Safety
+/// The range must be the caller's.
+pub(crate) unsafe fn remove_guards(range: &Range<u64>) {
+    // SAFETY: passed on to the caller.
+    unsafe { advise(range, MADV_GUARD_REMOVE) };
+}
+
+/// `mremap` says that a range is not one mapping before it finds that it cannot grow.
+pub(crate) fn is_one_mapping(range: &Range<u64>) -> bool {
+    // SAFETY: it has no preconditions. The result is an address near the top of the first stack.
+    let stack = unsafe { libc::getauxval(libc::AT_RANDOM) }.next_multiple_of(small_page());
+    let Some(to_the_stack) = stack.checked_sub(range.start).filter(|&it| it > len(range)) else {
+        return false;
+    };
+    // SAFETY: it may not move, and the stack is in the way of its growth.
+    unsafe {
+        call(libc::SYS_mremap, [range.start, len(range), to_the_stack, 0]) == Err(libc::ENOMEM)
+    }
+}

@@ -1,0 +1,159 @@
+//! The pool's addresses, and what any thread may learn of them without a lock.
+//!
+//! The addresses are not reserved, since a reservation would count under `ulimit -v`. They lie far
+//! below the kernel's own choices instead, and no mapping that is there is ever replaced. The lower
+//! half is for recycled pages, and the upper for blocks that have a mapping to themselves.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use super::memory::parts;
+use crate::os::memory::{self as system, len};
+use crate::os::{self, PAGE, pointer};
+
+const MOST_ADDRESSES: u64 = 1 << 40;
+/// A word for each page of the lower half.
+const TABLE: u64 = MOST_ADDRESSES / 2 / PAGE * 4;
+
+/// A page's word. Its lowest byte is 0, or one more than the number of the shard that has the page.
+/// The rest is the span of it that the program has altered, in units of 4 KiB.
+#[derive(Clone, Copy)]
+struct Word(u32);
+
+impl Word {
+    const UNIT: u64 = 4096;
+
+    fn altered(self, page: u64) -> Range<u64> {
+        let at = |unit: u32| page / PAGE * PAGE + u64::from(unit & 0xfff) * Self::UNIT;
+        at(self.0 >> 8)..at(self.0 >> 20)
+    }
+
+    fn with_altered(self, span: &Range<u64>) -> u32 {
+        let first = span.start % PAGE / Self::UNIT;
+        let end = (span.start % PAGE + len(span)).div_ceil(Self::UNIT);
+        self.0 & 0xff | if span.is_empty() { 0 } else { (first << 8 | end << 20) as u32 }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Directory {
+    /// The table lies just before this, and tells other pools that the addresses are taken.
+    table: AtomicU64,
+    start: AtomicU64,
+    len: AtomicU64,
+}
+
+impl Directory {
+    pub(crate) const fn new() -> Self {
+        Self { table: AtomicU64::new(0), start: AtomicU64::new(0), len: AtomicU64::new(0) }
+    }
+
+    /// Picks the addresses: 1 TiB on most machines, and a quarter of all where there are few.
+    pub(super) fn open(&self) -> Option<[Range<u64>; 2]> {
+        let next = system::next_mapping()?;
+        let span = (next.next_power_of_two() / 4).min(MOST_ADDRESSES);
+        let slots = 1..(next / span).saturating_sub(2).max(2);
+        let table = (slots.rev().take(64).map(|slot| slot * span))
+            .find(|&table| span >= 64 * PAGE && system::map(&(table..table + TABLE)))?;
+        let start = table + PAGE + next % (span / 16) / PAGE * PAGE;
+        let half = (table + span - start) / 2 / PAGE * PAGE;
+        self.table.store(table, Relaxed);
+        self.start.store(start, Relaxed);
+        self.len.store(2 * half, Release);
+        // The page between them keeps a block of one from ending where the other begins.
+        Some([start..start + half - PAGE, start + half..start + 2 * half])
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.len.load(Relaxed) > 0
+    }
+
+    /// `false` means that `address` is certainly not the pool's.
+    #[inline(always)]
+    pub(crate) fn covers(&self, address: u64) -> bool {
+        let len = self.len.load(Acquire);
+        address.wrapping_sub(self.start.load(Relaxed)) < len
+    }
+
+    #[inline(always)]
+    pub(crate) fn recycled(&self) -> Range<u64> {
+        let (len, start) = (self.len.load(Acquire), self.start.load(Relaxed));
+        start..start + len / 2
+    }
+
+    #[inline(always)]
+    fn word(&self, address: u64) -> Option<&AtomicU32> {
+        let recycled = self.recycled();
+        recycled.contains(&address).then(|| {
+            let at = self.table.load(Relaxed) + (address - recycled.start) / PAGE * 4;
+            // SAFETY: the table has a word for each page, and is mapped until `self` is dropped.
+            unsafe { AtomicU32::from_ptr(pointer(at)) }
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn shard_of(&self, address: u64) -> Option<usize> {
+        (self.word(address)?.load(Relaxed) as usize & 0xff).checked_sub(1)
+    }
+
+    pub(super) fn set_shard(&self, page: u64, shard: Option<usize>) {
+        let owner = shard.map_or(0, |shard| shard as u32 + 1);
+        self.update(page, |word| word.0 & !0xff | owner);
+    }
+
+    fn update(&self, page: u64, change: impl Fn(Word) -> u32) {
+        if let Some(word) = self.word(page) {
+            let _ = word.try_update(Relaxed, Relaxed, |old| {
+                Some(change(Word(old))).filter(|&new| new != old)
+            });
+        }
+    }
+
+    /// Notes that the program is changing something about these pages other than their bytes. A
+    /// signal handler may call it.
+    pub(crate) fn note_altered(&self, range: &Range<u64>) {
+        let recycled = self.recycled();
+        let end = range.end.min(recycled.end).next_multiple_of(os::small_page());
+        for part in parts(&(range.start.max(recycled.start)..end)) {
+            self.update(part.start, |word| match word.altered(part.start) {
+                old if old.is_empty() => word.with_altered(&part),
+                old => word.with_altered(&(old.start.min(part.start)..old.end.max(part.end))),
+            });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_altered(&self, range: &Range<u64>) -> bool {
+        parts(range).any(|part| {
+            let word = self.word(part.start).map_or(0, |word| word.load(Relaxed));
+            let altered = Word(word).altered(part.start);
+            altered.start < part.end && part.start < altered.end
+        })
+    }
+
+    /// Notes that these pages have been mapped anew.
+    pub(super) fn note_renewed(&self, range: &Range<u64>) {
+        for part in parts(range) {
+            self.update(part.start, |word| {
+                let mut span = word.altered(part.start);
+                if part.start <= span.start {
+                    span.start = span.start.max(part.end);
+                } else if span.end <= part.end {
+                    span.end = span.end.min(part.start);
+                }
+                word.with_altered(&span)
+            });
+        }
+    }
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        if self.is_open() {
+            let table = *self.table.get_mut();
+            // SAFETY: we mapped it, and whoever used it borrowed `self`.
+            unsafe { system::unmap(&(table..table + TABLE)) };
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Where the large blocks are. Each has whole small pages to itself, as one that glibc maps has.
+
+use core::ops::Range;
+
+use hashbrown::HashMap;
+use rustc_hash::FxBuildHasher;
+use tenure_core::Block;
+use tenure_core::pool::Placer;
+
+use super::policy::Class;
+use super::shard::GRAIN;
+use crate::os::memory::len;
+use crate::os::{PAGE, small_page};
+
+/// What the pool knows of a block, besides where it is.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Traits {
+    pub(super) size: u64,
+    pub(super) class: Class,
+    /// It has a mapping to itself, and is lent nothing.
+    pub(super) is_apart: bool,
+    /// glibc would unmap it, so the program may free it in any state.
+    pub(super) is_mapped_by_glibc: bool,
+    /// At most this much of it has no memory.
+    pub(super) untouched: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) block: Block,
+    pub(super) traits: Traits,
+}
+
+pub(super) fn pages_of(block: &Block) -> Range<u64> {
+    block.address()..block.address() + block.size()
+}
+
+/// Where a block starts in its first page. Programs that advise a pointer from `malloc` are used to
+/// having that refused, since it is not aligned.
+pub(super) fn offset_for(align: u64) -> u64 {
+    align.max(GRAIN) % small_page()
+}
+
+/// The bytes of the pages that a block needs.
+pub(super) fn footprint(offset: u64, size: u64) -> Option<u64> {
+    size.max(1).checked_add(offset)?.checked_next_multiple_of(small_page())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sums {
+    pub(super) live: u64,
+    pub(super) occupied: u64,
+    pub(super) untouched: u64,
+    pub(super) apart_bytes: u64,
+    pub(super) apart_blocks: u64,
+}
+
+impl Sums {
+    fn change(&mut self, entry: &Entry, by: fn(u64, u64) -> u64) {
+        let is_apart = u64::from(entry.traits.is_apart);
+        self.live = by(self.live, entry.traits.size);
+        self.occupied = by(self.occupied, entry.block.size());
+        self.untouched = by(self.untouched, entry.traits.untouched);
+        self.apart_bytes = by(self.apart_bytes, is_apart * entry.block.size());
+        self.apart_blocks = by(self.apart_blocks, is_apart);
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Table {
+    /// For recycled pages, and for blocks that are apart.
+    placers: [Placer; 2],
+    entries: HashMap<u64, Entry, FxBuildHasher>,
+    /// The pages that shards have.
+    leases: HashMap<u64, Block, FxBuildHasher>,
+    pub(super) sums: Sums,
+}
+
+impl Table {
+    pub(super) const EMPTY: Self = Self {
+        placers: [Placer::new(4096), Placer::new(4096)],
+        entries: HashMap::with_hasher(FxBuildHasher),
+        leases: HashMap::with_hasher(FxBuildHasher),
+        sums: Sums { live: 0, occupied: 0, untouched: 0, apart_bytes: 0, apart_blocks: 0 },
+    };
+
+    pub(super) fn placer(&mut self, is_apart: bool) -> &mut Placer {
+        &mut self.placers[usize::from(is_apart)]
+    }
+
+    /// Makes room for one more block.
+    pub(super) fn reserve(&mut self) -> bool {
+        self.entries.try_reserve(1).is_ok() && self.placers.iter_mut().all(Placer::reserve_records)
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
+    pub(super) fn get(&self, address: u64) -> Option<&Entry> {
+        self.entries.get(&address)
+    }
+
+    pub(super) fn insert(&mut self, address: u64, entry: Entry) {
+        self.sums.change(&entry, u64::wrapping_add);
+        self.entries.insert(address, entry);
+    }
+
+    pub(super) fn remove(&mut self, address: u64) -> Option<Entry> {
+        self.entries.remove(&address).inspect(|entry| self.sums.change(entry, u64::wrapping_sub))
+    }
+
+    /// The address and size of each block.
+    pub(super) fn blocks(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.entries.iter().map(|(&address, entry)| (address, entry.traits.size))
+    }
+
+    pub(super) fn set_untouched(&mut self, address: u64, bytes: u64) {
+        if let Some(entry) = self.entries.get_mut(&address) {
+            let bytes = bytes.min(entry.block.size());
+            self.sums.untouched = self.sums.untouched - entry.traits.untouched + bytes;
+            entry.traits.untouched = bytes;
+        }
+    }
+
+    /// Has `look` say afresh how much is untouched in each block that has some.
+    pub(super) fn survey(&mut self, mut look: impl FnMut(&Range<u64>, &Traits) -> Option<u64>) {
+        for Entry { block, traits } in self.entries.values_mut() {
+            if traits.untouched > 0
+                && let Some(bytes) = look(&pages_of(block), traits)
+            {
+                self.sums.untouched = self.sums.untouched - traits.untouched + bytes;
+                traits.untouched = bytes;
+            }
+        }
+    }
+
+    /// Takes a whole page for a shard: the preferred one, if that is free.
+    pub(super) fn lease(&mut self, preferred: Option<u64>) -> Option<u64> {
+        self.leases.try_reserve(1).ok()?;
+        let placer = self.placer(false);
+        let block = (preferred.and_then(|page| placer.place_at(page, PAGE)))
+            .or_else(|| placer.place(PAGE, PAGE).map(|(block, _)| block))?;
+        debug_assert_eq!(len(&pages_of(&block)), PAGE);
+        let page = block.address();
+        self.leases.insert(page, block);
+        Some(page)
+    }
+
+    pub(super) fn end_lease(&mut self, page: u64) {
+        if let Some(block) = self.leases.remove(&page) {
+            self.placer(false).free(block);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Keeps the account true, and gives back what it does not allow.
+
+use alloc::vec::Vec;
+
+use tenure_core::MIB;
+
+use super::loans::Revocable;
+use super::policy::{Pace, UNATTENDED};
+use super::{Gauge, HostPool};
+use crate::os;
+
+#[derive(Debug)]
+pub(super) struct Upkeep {
+    gauge: Gauge,
+    /// The bytes of new memory since the last review, and since glibc's heap was trimmed.
+    unreviewed: u64,
+    untrimmed: u64,
+    /// The bytes that were asked for since the last audit.
+    unaudited: u64,
+    has_grown: bool,
+    pub(super) surveys: Pace,
+    trims: Pace,
+    shown_to_glibc: u64,
+}
+
+impl Upkeep {
+    pub(super) const fn new(gauge: Gauge) -> Self {
+        let (surveys, trims) = (Pace::NEW, Pace::NEW);
+        Self {
+            gauge,
+            unreviewed: 0,
+            untrimmed: 0,
+            unaudited: 0,
+            has_grown: false,
+            surveys,
+            trims,
+            shown_to_glibc: 0,
+        }
+    }
+
+    pub(super) fn count_requested(&mut self, bytes: u64) {
+        self.unaudited = self.unaudited.saturating_add(bytes);
+    }
+}
+
+impl HostPool<'_> {
+    /// Notes that blocks were given `bytes` for which the pool had no idle pages.
+    pub(super) fn note_growth(&mut self, bytes: u64) {
+        self.upkeep.unreviewed += bytes;
+        self.upkeep.untrimmed += bytes;
+        self.upkeep.has_grown |= bytes > 0;
+    }
+
+    pub(super) fn note_given_back(&mut self, bytes: u64) {
+        self.retention.count_given_back(bytes);
+        self.watch.note_released(bytes);
+    }
+
+    pub(super) fn before_request(&mut self, bytes: u64) {
+        self.upkeep.count_requested(bytes);
+        if self.is_confined {
+            return;
+        }
+        if self.upkeep.unreviewed >= self.account.slack() / 2 || self.watch.wants_review() {
+            if !self.habits.fills_memory() {
+                self.survey_if_due();
+            }
+            self.review();
+        }
+    }
+
+    /// The first free after growth is the likeliest moment for a peak, with the most written.
+    pub(super) fn before_free(&mut self) {
+        if !self.is_confined && (self.upkeep.unreviewed >= 4 * MIB || self.watch.wants_review()) {
+            self.review();
+        }
+    }
+
+    pub(super) fn after_request(&mut self) {
+        if core::mem::take(&mut self.upkeep.has_grown) && !self.is_confined {
+            self.trim_system_heap();
+            let unused = self.table.sums.apart_bytes + self.memory.idle_in_vacant_pages();
+            self.account.note_growth(self.holdings().held - unused);
+        }
+        self.settle();
+        self.note_peaks();
+    }
+
+    /// glibc would have put the pool's new blocks where it has freed small ones.
+    fn trim_system_heap(&mut self) {
+        let step = self.account.slack() / 4;
+        if self.upkeep.untrimmed < step {
+            return;
+        }
+        let start = os::now();
+        if self.upkeep.trims.is_due(start) {
+            self.upkeep.untrimmed = 0;
+            os::trim_system_heap();
+            self.upkeep.trims.note_run(start, os::now());
+        }
+    }
+
+    /// glibc keeps twice as much free heap as the largest block that it has unmapped, up to 32 MiB.
+    /// If it saw none of the large ones, it would shrink and regrow its heap all the time.
+    pub(super) fn raise_trim_threshold(&mut self, size: u64) {
+        let size = (1 << size.max(1).ilog2()).min(16 * MIB);
+        if cfg!(target_env = "gnu") && size > self.upkeep.shown_to_glibc && !self.is_confined {
+            self.upkeep.shown_to_glibc = size;
+            // A request from inside the pool goes to the system's allocator.
+            let mut block = Vec::<u8>::new();
+            let _ = block.try_reserve_exact(size as usize);
+            core::hint::black_box(block);
+        }
+    }
+
+    pub(super) fn audit(&mut self) {
+        self.upkeep.unaudited = 0;
+        self.loans.audit(&mut self.habits);
+        self.audit_shards();
+    }
+
+    /// Says whether there was enough that is new for an audit.
+    pub(super) fn audit_if_worthwhile(&mut self) -> bool {
+        let is_worthwhile = self.loans.has_news || self.upkeep.unaudited >= MIB;
+        if is_worthwhile {
+            self.audit();
+        }
+        is_worthwhile
+    }
+
+    /// Brings the account up to date, and has idle pages make way for the rest of the process.
+    pub(super) fn review(&mut self) {
+        self.audit();
+        let resident = self.account.observe((self.upkeep.gauge)(), &self.holdings());
+        self.upkeep.unreviewed = 0;
+        self.watch.note_resident(resident);
+        self.look_at_limit(resident);
+        let excess = self.account.over_crest(resident);
+        if excess > 0 {
+            self.counting_releases(|pool| pool.release_whole_pages(excess, 1));
+        }
+    }
+
+    /// Ends every change. It gives back what is not worth keeping, or would break a bound.
+    pub(super) fn settle(&mut self) {
+        if self.is_confined {
+            return;
+        }
+        let unwanted =
+            self.memory.idle_in_vacant_pages().saturating_sub(self.retention.allowance());
+        if unwanted > 0 {
+            self.counting_releases(|pool| pool.memory.release_vacant(unwanted));
+        }
+        if !self.retention.is_attended() && self.holdings().idle > UNATTENDED {
+            self.counting_releases(Self::release_unattended);
+        }
+        let over_limit = self.holdings().idle.saturating_sub(self.room_under_limit());
+        self.release_idle(over_limit);
+        self.make_way(0);
+        self.watch.note_waste(&self.holdings());
+    }
+
+    fn release_unattended(&mut self) {
+        if self.memory.idle() > UNATTENDED {
+            self.memory.release_gaps(self.memory.idle() - UNATTENDED);
+        }
+        if self.shards.total.idle > UNATTENDED {
+            let vacant = self.memory.idle_in_vacant_pages();
+            self.recall_chunks(u64::MAX, 0);
+            self.memory.release_vacant(self.memory.idle_in_vacant_pages().saturating_sub(vacant));
+            self.release_in_shards(Some(self.shards.total.idle.saturating_sub(UNATTENDED / 2)));
+        }
+    }
+
+    /// Holds the bound, if the rest of the process is about to gain `coming` bytes.
+    pub(crate) fn make_way(&mut self, coming: u64) {
+        let excess = |pool: &Self| pool.account.excess(&pool.holdings(), coming);
+        if self.is_confined || excess(self) == 0 {
+            return;
+        }
+        // The account errs on the safe side, so a closer look often finds that nothing has to go.
+        self.survey_if_due();
+        self.review();
+        self.cut_waste(excess);
+    }
+
+    /// Gives up waste, that which is cheapest to lose first, until `excess` is 0 or none is left.
+    pub(super) fn cut_waste(&mut self, excess: impl Fn(&Self) -> u64) {
+        while excess(self) > 0 && self.revoke(Revocable::is_stale) {}
+        if excess(self) > 0 {
+            self.release_idle(excess(self) + MIB);
+        }
+        while excess(self) > 0 && self.revoke(|_| true) {}
+    }
+
+    fn release_whole_pages(&mut self, bytes: u64, kept_by_shards: u64) {
+        let lacking = bytes.saturating_sub(self.memory.idle_in_vacant_pages());
+        self.recall_chunks(lacking, kept_by_shards);
+        self.memory.release_vacant(bytes);
+    }
+
+    /// Gives back at least `bytes` of idle memory if there is that much: whole pages, and then gaps.
+    fn release_idle(&mut self, bytes: u64) {
+        if bytes == 0 {
+            return;
+        }
+        let target = self.holdings().idle.saturating_sub(bytes);
+        let left = |pool: &Self| pool.holdings().idle.saturating_sub(target);
+        self.counting_releases(|pool| {
+            pool.release_whole_pages(bytes, 0);
+            pool.memory.release_gaps(left(pool));
+            if left(pool) > 0 {
+                pool.release_in_shards(Some(left(pool)));
+            }
+        });
+    }
+
+    pub(super) fn counting_releases(&mut self, work: impl FnOnce(&mut Self)) {
+        let (idle, counted) = (self.holdings().idle, self.retention.given_back());
+        work(self);
+        let released = idle.saturating_sub(self.holdings().idle);
+        self.note_given_back(
+            released.saturating_sub(self.retention.given_back().saturating_sub(counted)),
+        );
+    }
+
+    /// Gives back all the memory that no block has, and all that is lent and can be revoked.
+    pub fn trim(&mut self) {
+        if self.is_confined {
+            return;
+        }
+        self.each_shard(|_, _| ());
+        while self.revoke(|_| true) {}
+        self.counting_releases(|pool| pool.release_whole_pages(u64::MAX, 0));
+        self.release_idle(u64::MAX);
+    }
+}
