@@ -1,5 +1,6 @@
 /* What the test programs share. Each runs the case that its argument names. */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -8,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,6 +45,15 @@ static inline int is_all(const char *block, size_t size, char value) {
 /* Enough for the pool to keep this much idle, and so to start its thread. */
 static inline void cycle(size_t size) {
   for (int round = 0; round < 3; round++) free(filled(size, 1));
+}
+
+static inline void wait_until_below(size_t bytes) {
+  for (int tenths = 0; resident() > bytes; tenths++) CHECK(tenths < 600 && !usleep(100000));
+}
+
+/* The function itself, and not the one that the pool's library puts in front of it. */
+static inline void *from_the_c_library(const char *name) {
+  return dlsym(dlopen("libc.so.6", RTLD_NOW), name);
 }
 
 static inline void expect_success(pid_t child) {

@@ -1,9 +1,9 @@
 /* The malloc family against its manual pages. These cases pass on glibc alone too. */
 #include "check.h"
 
-static const size_t SIZES[] = {0, 1, 4096, 128 * KIB - 1, 128 * KIB, MIB + 1, 9 * MIB, 40 * MIB};
+static const size_t SIZES[] = {0, 1, 4095, 4096, 9000, 128 * KIB - 1, 128 * KIB, MIB + 1, 9 * MIB, 40 * MIB};
 #define EACH(size) \
-  for (size_t size##_at = 0, size; size##_at < 8 && (size = SIZES[size##_at], 1); size##_at++)
+  for (size_t size##_at = 0, size; size##_at < 10 && (size = SIZES[size##_at], 1); size##_at++)
 #define FAILS(call, code) CHECK((errno = 0, !(call)) && errno == (code))
 
 static void use(void *block, size_t size, size_t align) {

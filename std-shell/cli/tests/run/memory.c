@@ -1,8 +1,6 @@
 /* What the pool makes resident, and what it gives back. */
 #include "check.h"
 
-#include <sys/prctl.h>
-
 static long faults(void) {
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
@@ -21,10 +19,6 @@ static char *sparse(char *block, size_t size) {
   CHECK(block);
   for (size_t at = 0; at < size; at += MIB) block[at] = 1;
   return block;
-}
-
-static void wait_until_below(size_t bytes) {
-  for (int tenths = 0; resident() > bytes; tenths++) CHECK(tenths < 600 && !usleep(100000));
 }
 
 static void untouched_memory_is_free(void) {
@@ -96,6 +90,40 @@ static void a_sleeping_program_gives_idle_memory_back(void) {
   wait_until_below(before + 8 * MIB);
 }
 
+static void gaps_go_back_while_the_program_works_with(size_t size) {
+  static char *blocks[20000];
+  size_t count = 200 * MIB / size, before = resident();
+  cycle(40 * MIB);
+  for (size_t at = 0; at < count; at++) blocks[at] = filled(size, at);
+  for (size_t at = 0; at < count; at++)
+    if (at % 8) free(blocks[at]);
+  for (int tenths = 0; resident() > before + 40 * MIB; tenths++) {
+    CHECK(tenths < 600 && !usleep(100000));
+    free(filled(size, 1));
+  }
+  for (size_t at = 0; at < count; at += 8) CHECK(is_all(blocks[at], size, at));
+}
+
+static void large_gaps_go_back_while_the_program_works(void) {
+  gaps_go_back_while_the_program_works_with(256 * KIB);
+}
+
+static void mid_gaps_go_back_while_the_program_works(void) {
+  gaps_go_back_while_the_program_works_with(20 * KIB);
+}
+
+static void mid_and_large_blocks_share_their_pages(void) {
+  static char *blocks[4000];
+  long before = 0;
+  for (int round = 0; round < 8; round++) {
+    if (round == 5) before = faults();
+    for (int at = 0; at < 4000; at++) blocks[at] = filled(25 * KIB, 1);
+    for (int at = 0; at < 4000; at++) free(blocks[at]);
+    free(filled(100 * MIB, 1));
+  }
+  CHECK(faults() - before < 5000 && status_of("VmHWM:") * KIB < 115 * MIB);
+}
+
 static void survivors_do_not_pin_their_pages(void) {
   char *blocks[800];
   size_t before = resident();
@@ -108,7 +136,7 @@ static void survivors_do_not_pin_their_pages(void) {
 
 static void idle_memory_makes_way_for_small_requests(void) {
   cycle(200 * MIB);
-  for (int count = 0; count < 3200; count++) CHECK(filled(64 * KIB, 1) && !usleep(200));
+  for (int count = 0; count < 100000; count++) CHECK(filled(2 * KIB, 1) && (count % 32 || !usleep(200)));
   CHECK(status_of("VmHWM:") * KIB < 300 * MIB);
 }
 
@@ -214,8 +242,11 @@ int main(int argc, char **argv) {
   CASE(sparse_blocks_do_not_hoard_idle_pages);
   CASE(a_recycled_calloc_is_not_cleared_by_hand);
   CASE(a_warm_cycle_has_no_faults);
-  CASE(realloc_moves_pages);
+  CASE(realloc_moves_pages); /* options: --limit 300MiB */
   CASE(a_sleeping_program_gives_idle_memory_back);
+  CASE(large_gaps_go_back_while_the_program_works);
+  CASE(mid_gaps_go_back_while_the_program_works);
+  CASE(mid_and_large_blocks_share_their_pages);
   CASE(survivors_do_not_pin_their_pages);
   CASE(idle_memory_makes_way_for_small_requests);
   CASE(malloc_trim_reaches_the_pool);
@@ -227,6 +258,6 @@ int main(int argc, char **argv) {
   CASE(a_sparse_cache_soon_gets_small_pages);
   CASE(zeros_that_are_only_read_stay_free);
   CASE(what_fits_a_limit_on_addresses_still_fits);
-  CASE(double_free);
+  CASE(double_free); /* status: 134 */
   return 2;
 }

@@ -22,7 +22,8 @@ static void *trade(void *seed) {
   unsigned state = (uintptr_t)seed;
   pthread_setspecific(key, filled(MIB, 1));
   while (!is_done) {
-    size_t size = 128 * KIB + rand_r(&state) % (state % 8 ? MIB : 12 * MIB);
+    size_t most = state % 2 ? 100 * KIB : state % 16 ? MIB : 12 * MIB;
+    size_t size = 4 * KIB + rand_r(&state) % most;
     if (seed == NULL) pthread_mutex_lock(&library_lock);
     check_and_free(atomic_exchange(&mailbox, filled(size, state)));
     if (seed == NULL) pthread_mutex_unlock(&library_lock), usleep(100);
@@ -171,10 +172,37 @@ static void a_signal_handler_can_exit_at_any_moment(void) {
       alarm(60);
       free(malloc(200 * KIB));
       CHECK(write(ready[1], &byte, 1) == 1);
-      for (;;) free(malloc(200 * KIB));
+      for (;;) free(malloc(200 * KIB)), free(malloc(20 * KIB));
     }
     CHECK(read(ready[0], &byte, 1) == 1 && !usleep(1000));
     kill(child, SIGUSR1);
+    expect_success(child);
+  }
+}
+
+static void leave(int signal) { _exit(signal != SIGUSR1); }
+
+static void *fork_forever(void *nothing) {
+  for (pid_t child; (child = fork());) waitpid(child, NULL, 0);
+  _exit(nothing != NULL);
+}
+
+/* The thread that forks has the pool's lock, and waits for glibc's, which the handler's thread has. */
+static void a_signal_handler_can_exit_while_another_thread_forks(void) {
+  signal(SIGUSR1, leave);
+  for (int count = 0; count < 10; count++) {
+    pid_t child = fork();
+    if (!child) {
+      pthread_t forker;
+      sigset_t set;
+      alarm(60);
+      sigemptyset(&set), sigaddset(&set, SIGUSR1);
+      pthread_sigmask(SIG_BLOCK, &set, NULL);
+      pthread_create(&forker, NULL, fork_forever, NULL);
+      pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+      for (;;) free(malloc(2000));
+    }
+    CHECK(!usleep(20000 + 100 * count) && !kill(child, SIGUSR1));
     expect_success(child);
   }
 }
@@ -207,6 +235,7 @@ int main(int argc, char **argv) {
   CASE(a_request_is_no_cancellation_point);
   CASE(forks_among_streams);
   CASE(a_signal_handler_can_exit_at_any_moment);
+  CASE(a_signal_handler_can_exit_while_another_thread_forks);
   CASE(the_thread_ends_before_privileges_change);
   CASE(traced);
   return 2;

@@ -75,7 +75,9 @@ static void a_sandbox_refuses_the_quick_way(void) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-  CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}));
+  /* As a container's filter is, this one is there without the library having heard of it. */
+  int (*bare_prctl)(int, ...) = from_the_c_library("prctl");
+  CHECK(!bare_prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}));
   request(5000, 1000001);
 }
 
