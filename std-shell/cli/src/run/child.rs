@@ -11,7 +11,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
-use libc::{SIGCHLD, pid_t};
+use libc::{SIGCHLD, SIGCONT, pid_t};
 use rustix::process::{DumpableBehavior, Pid, getpgid, getpgrp, getpid, set_dumpable_behavior};
 
 use super::relay::Relay;
@@ -73,9 +73,12 @@ pub fn run(command: &mut Command, words: &[OsString]) -> io::Result<ExitStatus> 
         match ended.map(|status| (status, status.stopped_signal())) {
             Some((_, Some(signal))) => {
                 ended = None;
-                // A shell sees a job stop only if its own child does.
-                witnesses.apart.watch(program);
-                take_default_action(signal);
+                // A shell sees a job stop only if its own child does. But this process may have
+                // been stopped with the program and continued, and stopping again would undo that.
+                if !SignalSet::pending().contains(SIGCONT) {
+                    witnesses.apart.watch(program);
+                    take_default_action(signal);
+                }
             }
             // Whoever is going from process to process must not interrupt the report.
             Some((status, None)) if relay.is_idle() => break status,

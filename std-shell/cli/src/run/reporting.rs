@@ -127,7 +127,8 @@ fn write(report: Report, arguments: &Arguments, paths: &[PathBuf]) -> Result<Ans
         }
     }
     drop(progress);
-    let mut notes = vec!["Requests below 128 KiB are not recorded.".to_owned()];
+    let mut notes =
+        vec![format!("Requests below {} KiB are not recorded.", tenure_host::LARGE >> 10)];
     if count > 1 {
         notes.push(format!(
             "Of the {count} processes with such requests, this one ({}) has the highest peak.",

@@ -86,6 +86,11 @@ impl SignalSet {
         Self::filled_by(|set| unsafe { libc::sigpending(set) })
     }
 
+    pub fn contains(&self, number: c_int) -> bool {
+        // SAFETY: the pointer comes from a reference.
+        unsafe { libc::sigismember(&self.0, number) == 1 }
+    }
+
     /// Makes these the blocked signals, and returns those that were.
     pub fn block_only(&self) -> Self {
         // SAFETY: both pointers are to sets.
@@ -126,7 +131,7 @@ pub fn wait_for(descriptors: &[BorrowedFd], at_most: Option<Duration>) -> bool {
     entries[0].revents != 0
 }
 
-/// Stops or ends this process as the signal does by default.
+/// Stops or ends this process as the signal does by default, real-time ones included.
 pub fn take_default_action(number: c_int) {
     // SAFETY: the pointers are to sets, and the action that is put back is the default or "ignore"
     // wherever this returns.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use std::{env, ptr};
 
 use libc::pid_t;
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 use super::signals::{Signal, SignalBytes, SignalSet, state_of, wait_for};
 
@@ -114,6 +115,8 @@ fn take_name(command: &[OsString]) {
     unsafe extern "C" {
         static program_invocation_name: *mut c_char;
     }
+    // This hides which file it runs, from all but root.
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     let room: usize = env::args_os().map(|word| word.len() + 1).sum();
     let mut title = b"witness".to_vec();
     for word in command {

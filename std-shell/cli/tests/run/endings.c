@@ -75,7 +75,7 @@ static void actions_read_as_they_were_set(void) {
     CHECK(setters[at](SIGTERM, SIG_DFL) == SIG_IGN);
     CHECK(!sigaction(SIGTERM, NULL, &action) && action.sa_handler == SIG_DFL);
   }
-  CHECK(!sigaction(SIGTERM, &once, &once) && once.sa_handler == SIG_DFL);
+  CHECK(!sigaction(SIGTERM, &once, &action) && action.sa_handler == SIG_DFL);
   CHECK(!sigaction(SIGTERM, NULL, &action) && action.sa_handler == raise_again);
   CHECK(action.sa_flags & SA_RESETHAND);
 }

@@ -36,8 +36,11 @@ static void from_a_deeply_bound_library(void) {
 static void the_c_library_keeps_its_protection(void) {
   char line[512];
   int mappings = 0, writable = 0;
-  for (FILE *file = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, file);)
-    if (strstr(line, "/libc.so") || strstr(line, "/libc-2")) mappings++, writable += !!strstr(line, " rw");
+  for (FILE *file = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, file);) {
+    if (!strstr(line, "/libc.so") && !strstr(line, "/libc-2")) continue;
+    mappings++;
+    writable += strstr(line, " rw") != NULL;
+  }
   CHECK(mappings > 1 && writable == 1);
 }
 

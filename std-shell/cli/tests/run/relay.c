@@ -69,7 +69,7 @@ static void expect_no_more(void) {
 /* As a shell starts a job. */
 static void start(const char *mode, int input) {
   int output[2];
-  alarm(600);
+  alarm(120);
   CHECK(!pipe2(output, O_CLOEXEC) && (command = fork()) >= 0);
   if (!command) {
     signal(SIGTTOU, SIG_IGN);
@@ -218,11 +218,12 @@ static void the_terminal_and_job_control(void) {
 
 static void whatever_is_stopped_can_be_continued(void) {
   int input = start_on_a_pipe("echo");
-  pid_t pairs[][2] = {{program, program}, {program, command}, {-command, command}, {-command, -command}};
-  for (int at = 0; at < 4; at++) {
-    CHECK(!kill(pairs[at][0], SIGSTOP));
+  pid_t stopped[] = {program, program, -command, -command};
+  pid_t continued[] = {program, command, command, -command};
+  for (int round = 0; round < 20; round++) {
+    CHECK(!kill(stopped[round % 4], SIGSTOP));
     expect_stop(SIGSTOP);
-    CHECK(!kill(pairs[at][1], SIGCONT));
+    CHECK(!kill(continued[round % 4], SIGCONT));
     expect(SIGCONT, 0);
     expect_no_more();
   }
