@@ -23,15 +23,16 @@ from allocators import JEMALLOC, ROOT, Launch, with_each, with_tenure
 from workloads import WORKLOADS
 
 WARM_UP = 3
+SLEEP_SECONDS = 15
 CANDLE = ROOT / "std-shell/examples/candle"
-SPIKE = """
+SPIKE = f"""
 import time
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096
 before = resident()
 for _ in range(3):
     blocks = [b"x" * 2**25 for _ in range(64)]
     del blocks
-time.sleep(15)
+time.sleep({SLEEP_SECONDS})
 print((resident() - before) / 2**20)
 """
 
@@ -72,6 +73,13 @@ class Copy:
     def row(self) -> Row:
         return Row(1000 * statistics.mean(self.seconds[WARM_UP:]), self._mib("VmHWM") - self._base)
 
+    def let_sleep(self) -> None:
+        """It then waits for its next line, and its allocator's threads can run."""
+        self._process.send_signal(signal.SIGCONT)
+
+    def resident_row(self) -> Row:
+        return Row(0, self._mib("VmRSS") - self._base)
+
     def end(self) -> None:
         self._process.kill()
         self._process.communicate()
@@ -88,8 +96,9 @@ class Copy:
         return int(status.split(f"{key}:")[1].split()[0]) / 1024
 
 
-def in_turns(launches: dict[str, Launch], steps: int) -> dict[str, Row]:
-    """The time of a step, and the peak resident memory over that of the imports."""
+def in_turns(launches: dict[str, Launch], steps: int, then_sleep: bool = False) -> dict[str, Row]:
+    """The time of a step, and the peak resident memory over that of the imports. With
+    `then_sleep`, the memory that is left after a sleep."""
     copies = {name: Copy(launch) for name, launch in launches.items()}
     order = list(copies.values())
     try:
@@ -101,20 +110,39 @@ def in_turns(launches: dict[str, Launch], steps: int) -> dict[str, Row]:
             order.append(order.pop(0))
         if any(copy.results != order[0].results for copy in order):
             raise SystemExit("the results differ between allocators")
-        return {name: copy.row() for name, copy in copies.items()}
+        if not then_sleep:
+            return {name: copy.row() for name, copy in copies.items()}
+        for copy in order:
+            copy.let_sleep()
+        time.sleep(SLEEP_SECONDS)
+        return {name: copy.resident_row() for name, copy in copies.items()}
     finally:
         for copy in order:
             copy.end()
 
 
-def python_workload(name: str, threads: int, only: list[str] | None) -> dict[str, Row]:
+def chosen(launches: dict[str, Launch], only: list[str] | None) -> dict[str, Launch]:
+    return {key: it for key, it in launches.items() if not only or key in ["tenure", *only]}
+
+
+def python_workload(
+    name: str, threads: int, only: list[str] | None, then_sleep: bool = False
+) -> dict[str, Row]:
     command = [sys.executable, "-B", str(Path(__file__).with_name("workloads.py")), name]
     command.append(str(threads))
     launches = with_each(command)
     if name == "onnx-serve":
         launches["own arena"] = Launch(command, {"WITH_ARENA": "1"})
-    chosen = {key: it for key, it in launches.items() if not only or key in ["tenure", *only]}
-    return in_turns(chosen, WORKLOADS[name][1])
+    return in_turns(chosen(launches, only), WORKLOADS[name][1], then_sleep)
+
+
+def c_workload(source: str, threads: int, only: list[str] | None) -> dict[str, Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        program = f"{folder}/program"
+        # The compiler would otherwise drop a block that is filled and never read.
+        build = ["cc", "-O2", "-fno-builtin", "-pthread", "-o", program]
+        subprocess.run([*build, Path(__file__).with_name(source)], check=True)
+        return in_turns(chosen(with_each([program, str(threads)]), only), 8)
 
 
 def minilm() -> str:
@@ -192,14 +220,21 @@ def main() -> None:
         "transformer": transformer,
         "git-log": lambda: whole_runs(["git", "log", "-p"]),
         "json-parse": json_parse,
+        "putc": lambda: c_workload("putc.c", options.threads, options.peer),
+        "mid-sizes": lambda: c_workload("mid_sizes.c", options.threads, options.peer),
         "spike": spike,
+        "records-asleep": lambda: python_workload(
+            "thread-records", options.threads, options.peer, then_sleep=True
+        ),
     }
     names = [*WORKLOADS, *others]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--runs", type=int, default=1, help="report the median of this many")
-    parser.add_argument("--peer", action="append", help="of a Python program's peers, only this")
+    parser.add_argument(
+        "--peer", action="append", help="of a Python or C program's peers, only this"
+    )
     parser.add_argument("--json", action="store_true", help="print one object for each row")
     options = parser.parse_args()
     if unknown := set(options.programs) - set(names):
