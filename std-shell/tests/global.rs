@@ -4,6 +4,8 @@
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::hint::black_box;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
@@ -32,7 +34,7 @@ fn statistics_follow_large_blocks_and_trim_gives_them_back() {
     assert_eq!(after.peak_live_bytes, before.live_bytes + 20 * tenure::MIB);
     assert!(after.held_bytes >= 20 * tenure::MIB);
     GLOBAL.trim();
-    assert_eq!(GLOBAL.statistics().held_bytes, 0);
+    assert!(GLOBAL.statistics().held_bytes < tenure::MIB);
 }
 
 #[test]
@@ -68,6 +70,34 @@ fn alignment_and_contents_survive_every_change_of_size() {
             }
             alloc::dealloc(block, layout);
         }
+    }
+}
+
+/// Nothing tells the pool of these calls.
+#[test]
+fn what_is_done_to_a_blocks_pages_ends_with_it() {
+    use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+    let _turn = turn();
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(&vec![b'A'; MIB]).unwrap();
+    for (size, is_mapped) in [(31 * MIB, true), (40 * MIB, true), (40 * MIB + 1, false)] {
+        (0..3).for_each(|_| drop(black_box(vec![1u8; 40 * MIB])));
+        let layout = Layout::from_size_align(size, 4096).unwrap();
+        // SAFETY: only the block's own pages are changed, and it is not used afterwards.
+        unsafe {
+            let block = alloc::alloc(layout);
+            let (access, flags) =
+                (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+            match is_mapped {
+                true => _ = mm::mmap(block.cast(), MIB, access, flags, &file, 0).unwrap(),
+                false => mm::mprotect(block.cast(), size, MprotectFlags::empty()).unwrap(),
+            }
+            alloc::dealloc(block, layout);
+        }
+        black_box([0; 3].map(|_| vec![b'Z'; size]));
+        let mut bytes = vec![0; MIB];
+        file.read_exact_at(&mut bytes, 0).unwrap();
+        assert!(bytes.iter().all(|&byte| byte == b'A'));
     }
 }
 

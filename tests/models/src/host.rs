@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::ptr;
+use std::time::Duration;
 
 use tenure::{Error, MIB};
-use tenure_host::{HostPool, Refusal};
+use tenure_host::{Found, Growth, Heap, HostPool, LARGE, Refusal, Shared};
 
 use crate::script::Script;
 
 const PAGE: u64 = 2 * MIB;
+const SMALL_PAGE: u64 = 4096;
+/// How far past the limit mid-sized blocks can get before the pool hears of them.
+const DRIFT: u64 = 256 * 1024;
 
 struct Live {
     start: u64,
@@ -55,8 +59,9 @@ impl Live {
     }
 }
 
-struct Model {
-    pool: HostPool,
+struct Model<'a> {
+    heap: &'a Heap<'a>,
+    now: Duration,
     blocks: Vec<Live>,
     limit: Option<u64>,
     /// The offsets in a page that were ever written. Pages move, but these stay the same.
@@ -66,19 +71,21 @@ struct Model {
 /// Requests, frees, changes of size, limits and the passing of time, in any order.
 pub fn run(bytes: &[u8]) {
     let script = &mut Script(&bytes[..bytes.len().min(600)]);
-    let pool = HostPool::new().expect("addresses for a pool");
-    let mut model = Model { pool, blocks: Vec::new(), limit: None, written: Vec::new() };
+    let shared = &Shared::new();
+    // SAFETY: it is the only heap that has `shared`.
+    let heap = &unsafe { Heap::new(shared, || None, |_, _| None) };
+    let (blocks, written) = (Vec::new(), Vec::new());
+    let mut model = Model { heap, now: Duration::ZERO, blocks, limit: None, written };
     while script.has_more() {
         match script.below(16) {
             0..5 => model.allocate(script),
             5..9 => model.free(script),
             9..13 => model.resize(script),
             13 => model.set_limit(script),
-            14 if model.pool.wants_attending() => model.pool.attend(),
-            14 => (0..script.below(600)).for_each(|_| _ = model.pool.tick(script.size(24))),
+            14 => model.tick(script),
             _ => {
-                model.pool.trim();
-                assert_eq!(model.pool.statistics().held_bytes, model.occupied());
+                model.pool(HostPool::trim);
+                assert_eq!(model.pool(HostPool::statistics).held_bytes, model.occupied());
             }
         }
         model.check();
@@ -86,25 +93,43 @@ pub fn run(bytes: &[u8]) {
     while !model.blocks.is_empty() {
         model.free(script);
     }
-    model.pool.trim();
-    assert_eq!(model.pool.statistics().held_bytes, 0);
+    model.pool(HostPool::trim);
+    assert_eq!(model.pool(HostPool::statistics).held_bytes, 0);
 }
 
 fn size(script: &mut Script) -> u64 {
+    if script.flag() {
+        return SMALL_PAGE + script.size(17);
+    }
     1 + script.size(22) + script.pick(&[0, 0, 0, 0, 3, 9, 9, 33, 70]) * MIB
 }
 
-impl Model {
+impl<'a> Model<'a> {
+    fn pool<R>(&self, work: impl FnOnce(&mut HostPool<'a>) -> R) -> R {
+        self.heap.with_pool(work).unwrap()
+    }
+
+    fn tick(&mut self, script: &mut Script) {
+        self.now += Duration::from_secs(script.below(6) as u64);
+        let growth = Growth { faulted: script.size(30), new_peak: 0 };
+        self.pool(|pool| match pool.wants_attending() {
+            true => pool.attend(self.now),
+            false => _ = pool.tick(self.now, growth),
+        });
+    }
+
     fn allocate(&mut self, script: &mut Script) {
         let (size, is_zeroed) = (size(script), script.flag());
         let align = if script.below(4) == 0 { 1 << script.below(24) } else { 16 };
-        let start = match self.pool.allocate(size, align, is_zeroed) {
-            // SAFETY: the block is new.
-            Ok(granted) => unsafe { granted.finish() }.addr().get() as u64,
+        let start = match self.heap.allocate(size, align, is_zeroed) {
+            Ok(start) => start.addr().get() as u64,
             Err(refusal) => return self.check_refusal(refusal, size),
         };
-        let block = Live { start, size, align, marks: BTreeMap::new() };
+        let block =
+            Live { start, size: self.usable(start, size, align), align, marks: BTreeMap::new() };
         if is_zeroed {
+            // The pool's own marks lie at these offsets.
+            assert!((0..size).step_by(4096).take(3000).all(|offset| block.read(offset) == 0));
             for page in (start / PAGE..=(start + size) / PAGE).rev().take(3).chain([start / PAGE]) {
                 let offsets =
                     self.written.iter().filter_map(|it| (page * PAGE + it).checked_sub(start));
@@ -114,6 +139,12 @@ impl Model {
             }
         }
         self.keep(block, script);
+    }
+
+    fn usable(&self, start: u64, size: u64, align: u64) -> u64 {
+        let Found::Ours(usable) = self.heap.size_of(start) else { panic!("it is not the pool's") };
+        assert!(usable == size || usable == size.next_multiple_of(align) && align == SMALL_PAGE);
+        usable
     }
 
     fn keep(&mut self, mut block: Live, script: &mut Script) {
@@ -135,17 +166,17 @@ impl Model {
     fn free(&mut self, script: &mut Script) {
         let Some(block) = script.remove(&mut self.blocks) else { return };
         // SAFETY: the model forgets the block.
-        assert!(unsafe { self.pool.free(block.start) && !self.pool.free(block.start) });
+        assert_eq!(unsafe { self.heap.free(block.start) }, Found::Ours(()));
     }
 
     fn resize(&mut self, script: &mut Script) {
         let Some(mut block) = script.remove(&mut self.blocks) else { return };
         let size = if script.flag() { size(script) } else { block.size + script.size(23) };
         // SAFETY: the model keeps only the address that it gets back.
-        match unsafe { self.pool.resize(block.start, size, block.align) } {
+        match unsafe { self.heap.resize(block.start, size, block.align) } {
             Ok(start) => {
                 assert!(size > block.size || start == block.start, "shrinking moves nothing");
-                (block.start, block.size) = (start, size);
+                (block.start, block.size) = (start, self.usable(start, size, block.align));
                 block.marks.retain(|&offset, _| offset < size);
                 block.check();
                 self.written.extend(block.marks.keys().map(|offset| (start + offset) % PAGE));
@@ -153,13 +184,11 @@ impl Model {
             }
             Err(refusal) => {
                 assert!(size > block.size);
-                let (growth, is_small) = (size - block.size, block.size < 4 * PAGE);
-                let is_left_to_copy = refusal == Refusal::Unable
-                    && (is_small || block.align > PAGE || self.limit.is_some());
+                let is_left_to_copy = refusal == Refusal::Unable && block.size <= LARGE as u64;
+                let growth = size - block.size;
                 self.blocks.push(block);
                 if !is_left_to_copy {
-                    // The two pages at the old block's ends are copied, not moved.
-                    self.check_refusal(refusal, growth + 2 * PAGE);
+                    self.check_refusal(refusal, growth);
                 }
             }
         }
@@ -167,7 +196,7 @@ impl Model {
 
     fn set_limit(&mut self, script: &mut Script) {
         let limit = if script.flag() { Some(script.below(400) as u64 * MIB) } else { None };
-        match self.pool.set_limit(limit) {
+        match self.pool(|pool| pool.set_limit(limit)) {
             Ok(()) => self.limit = limit,
             Err(Error::LimitTooLow { needed, .. }) => {
                 assert!(needed == self.occupied() && Some(needed) > limit);
@@ -178,27 +207,31 @@ impl Model {
 
     fn check_refusal(&self, refusal: Refusal, size: u64) {
         assert_eq!(refusal, Refusal::Limit);
-        let most_needed = self.occupied() + size.next_multiple_of(PAGE) + PAGE;
+        let most_needed = self.occupied() + size + 2 * SMALL_PAGE;
         assert!(self.limit.is_some_and(|limit| most_needed > limit), "{size} bytes fit");
     }
 
     fn occupied(&self) -> u64 {
-        let pages = |it: &Live| it.start / PAGE..=(it.start + it.size - 1) / PAGE;
-        let mut pages: Vec<_> = self.blocks.iter().flat_map(pages).collect();
-        pages.sort();
-        pages.dedup();
-        pages.len() as u64 * PAGE
+        let mut blocks: Vec<_> = self.blocks.iter().map(|it| (it.start, it.size)).collect();
+        blocks.sort();
+        let mut counted = 0;
+        let new_pages = |(start, size): (u64, u64)| {
+            let end = (start + size).div_ceil(SMALL_PAGE);
+            end - std::mem::replace(&mut counted, end).max(start / SMALL_PAGE)
+        };
+        blocks.into_iter().map(new_pages).sum::<u64>() * SMALL_PAGE
     }
 
     fn check(&mut self) {
         self.blocks.sort_by_key(|block| block.start);
         assert!(self.blocks.windows(2).all(|it| it[0].start + it[0].size <= it[1].start));
         for block in &self.blocks {
-            assert_eq!(self.pool.size_of(block.start), Some(block.size));
+            assert_eq!(self.heap.size_of(block.start), Found::Ours(block.size));
             block.check();
         }
-        let figures = self.pool.statistics();
+        let figures = self.pool(HostPool::statistics);
         assert_eq!(figures.live_bytes, self.blocks.iter().map(|block| block.size).sum::<u64>());
-        assert!((self.occupied()..=self.limit.unwrap_or(u64::MAX)).contains(&figures.held_bytes));
+        let most = self.limit.map_or(u64::MAX, |limit| limit + DRIFT);
+        assert!((self.occupied()..=most).contains(&figures.held_bytes));
     }
 }

@@ -9,6 +9,8 @@ pub mod graph;
 pub mod handles;
 #[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
 pub mod host;
+#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
+pub mod host_bound;
 pub mod logs;
 pub mod matrix_market;
 pub mod plan_csv;

@@ -4,10 +4,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 macro_rules! seeded {
-    ($($(#[$only:meta])? $model:ident),*) => {
+    ($share:literal: $($(#[$only:meta])? $model:ident),*) => {
         proptest! {
             #![proptest_config(ProptestConfig {
                 rng_seed: RngSeed::Fixed(1),
+                cases: ProptestConfig::default().cases.div_ceil($share),
                 failure_persistence: None,
                 ..ProptestConfig::default()
             })]
@@ -22,8 +23,12 @@ macro_rules! seeded {
     };
 }
 
+// Each case writes about a gigabyte, so it gets a sixteenth as many.
+#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
+seeded!(16: host_bound);
+
 seeded!(
-    arena,
+    1: arena,
     arrays,
     device,
     graph,

@@ -128,7 +128,7 @@ fn write(report: Report, arguments: &Arguments, paths: &[PathBuf]) -> Result<Ans
     }
     drop(progress);
     let mut notes =
-        vec![format!("Requests below {} KiB are not recorded.", tenure_host::LARGE >> 10)];
+        vec![format!("Requests below {} KiB are not recorded.", tenure_host::MID >> 10)];
     if count > 1 {
         notes.push(format!(
             "Of the {count} processes with such requests, this one ({}) has the highest peak.",

@@ -1,6 +1,7 @@
 //! The pool as threads share it: large blocks under its lock, and mid-sized ones under a shard's.
 
 use core::fmt;
+use core::ops::Range;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
@@ -31,6 +32,12 @@ impl Shared {
             choices: [const { AtomicU8::new(0) }; 1024],
             users: [const { AtomicUsize::new(0) }; MOST_SHARDS],
         }
+    }
+
+    /// Every block lies in these addresses. Other mappings may too.
+    pub fn addresses(&self) -> Range<u64> {
+        let recycled = self.directory.recycled();
+        recycled.start..2 * recycled.end - recycled.start
     }
 }
 

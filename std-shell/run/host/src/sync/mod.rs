@@ -1,6 +1,6 @@
 //! The locks, and the protocol for `fork`.
 //!
-//! `tests/loom_locks.rs` compiles the two files below against loom's versions of what this one
+//! `tests/loom_locks` compiles the two files below against loom's versions of what this one
 //! imports.
 
 mod forks;
