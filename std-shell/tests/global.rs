@@ -108,7 +108,7 @@ fn the_pools_own_records_do_not_come_from_the_pool() {
     let before = GLOBAL.statistics().live_blocks;
     let blocks: [Vec<Vec<u8>>; 2] =
         std::array::from_fn(|_| (0..4000).map(|_| Vec::with_capacity(128 * 1024)).collect());
-    assert_eq!(GLOBAL.statistics().live_blocks, before + 8000);
+    assert_eq!(GLOBAL.statistics().live_blocks, before + 8000 + blocks.len() as u64);
     drop(black_box(blocks));
 }
 

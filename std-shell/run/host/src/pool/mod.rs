@@ -170,11 +170,15 @@ impl<'a> HostPool<'a> {
         let block = self.mapped(block, is_apart)?;
         let (pages, address) = (pages_of(&block), block.address() + offset);
         let untouched = if is_apart { bytes } else { self.furnish(&pages, address, terms, chores) };
-        let is_mapped_by_glibc = size >= GIANT || size > self.glibc_threshold;
+        let is_mapped_by_glibc = self.would_glibc_map(size);
         let traits = Traits { size, class, is_apart, is_mapped_by_glibc, untouched };
         self.enter(address, Entry { block, traits }, &pages);
         self.raise_trim_threshold(size);
         Ok(address)
+    }
+
+    fn would_glibc_map(&self, size: u64) -> bool {
+        size >= GIANT || size > self.glibc_threshold
     }
 
     /// Checks a request for which the pool needs `growth` more bytes, and makes room in the table.

@@ -2,11 +2,13 @@
 
 use core::ops::Range;
 
-use super::lending::{Chores, Terms};
+use tenure_core::Block;
+
+use super::lending::Chores;
 use super::memory::parts;
 use super::survey::is_filled;
 use super::table::{Entry, Traits, footprint, pages_of};
-use super::{GIANT, HostPool, Refusal};
+use super::{HostPool, Refusal};
 use crate::os::memory::{self as system, len};
 use crate::os::{PAGE, pointer, small_page};
 
@@ -35,16 +37,24 @@ impl HostPool<'_> {
             return Err(Refusal::Unable);
         }
         let terms = self.terms(class, if is_apart { 0 } else { growth }, false);
-        let mut entry = self.table.remove(address).ok_or(Refusal::Unable)?;
-        let mut moved = address;
-        if !self.grow_in_place(&mut entry, bytes) {
-            self.table.insert(address, entry);
+        let (mut entry, left) = match self.grow_in_place(address, bytes) {
+            Some(entry) => (entry, None),
             // SAFETY: passed on to the caller.
-            entry = unsafe { self.move_out(address, bytes, align) }?;
-            moved = entry.block.address() + (address - old.start);
+            None => unsafe { self.move_out(address, bytes, align) }?,
+        };
+        let (pages, traits) = (pages_of(&entry.block), &mut entry.traits);
+        let (moved, tail) = (pages.start + (address - old.start), pages.end - growth..pages.end);
+        traits.untouched +=
+            if is_apart { growth } else { self.furnish(&tail, moved, terms, chores) };
+        // Only now, since this can unmap a page that the two share while the new one has none of it.
+        if let Some(left) = left {
+            // SAFETY: passed on to the caller.
+            unsafe { self.leave(left) };
         }
+        traits.is_mapped_by_glibc |= self.would_glibc_map(size);
+        traits.size = size;
         self.observers.trace_free(address);
-        self.extend(moved, entry, size, growth, terms, chores);
+        self.enter(moved, entry, &tail);
         Ok(moved)
     }
 
@@ -73,93 +83,114 @@ impl HostPool<'_> {
         Ok(address)
     }
 
-    fn grow_in_place(&mut self, entry: &mut Entry, bytes: u64) -> bool {
+    /// Takes a block out of the table if it can have `bytes` of mapped pages where it is.
+    fn grow_in_place(&mut self, address: u64, bytes: u64) -> Option<Entry> {
+        let mut entry = self.table.remove(address)?;
         let (before, is_apart) = (entry.block.size(), entry.traits.is_apart);
-        let Some(cut) = self.table.placer(is_apart).grow(&mut entry.block, bytes) else {
-            return false;
-        };
-        let is_mapped = self.map(&cut.stretch, is_apart);
-        if !is_mapped {
+        if let Some(cut) = self.table.placer(is_apart).grow(&mut entry.block, bytes) {
+            if self.map(&cut.stretch, is_apart) {
+                return Some(entry);
+            }
             self.table.placer(is_apart).shrink(&mut entry.block, before);
         }
-        is_mapped
+        self.table.insert(address, entry);
+        None
     }
 
-    /// Furnishes the last `growth` bytes of a block, and records it.
-    fn extend(
-        &mut self,
-        address: u64,
-        mut entry: Entry,
-        size: u64,
-        growth: u64,
-        terms: Terms,
-        chores: &mut Chores,
-    ) {
-        let (end, traits) = (pages_of(&entry.block).end, &mut entry.traits);
-        let tail = end - growth..end;
-        traits.untouched +=
-            if traits.is_apart { growth } else { self.furnish(&tail, address, terms, chores) };
-        traits.is_mapped_by_glibc |= size >= GIANT;
-        traits.size = size;
-        self.enter(address, entry, &tail);
-    }
-
-    /// Takes a block out of the table, and returns a mapped one of `bytes` that starts with its bytes.
-    ///
-    /// # Safety
-    /// As for [`Self::resize`].
-    unsafe fn move_out(&mut self, address: u64, bytes: u64, align: u64) -> Result<Entry, Refusal> {
-        while self.revoke(|loan| loan.block == address) {}
-        let Entry { block, mut traits } = self.table.remove(address).ok_or(Refusal::Unable)?;
-        let (old, placer) = (pages_of(&block), self.table.placer(traits.is_apart));
+    fn place_successor(&mut self, old: &Entry, bytes: u64, align: u64) -> Result<Block, Refusal> {
+        let placer = self.table.placer(old.traits.is_apart);
         // A smaller block has few whole pages to move, and is better placed by best fit.
-        let placed = if len(&old) >= 4 * PAGE && align <= PAGE {
-            placer.place_like(&block, bytes, PAGE)
+        let placed = if old.block.size() >= 4 * PAGE && align <= PAGE {
+            placer.place_like(&old.block, bytes, PAGE)
         } else {
             placer.place(bytes, align.max(small_page())).map(|(block, _)| block)
         };
-        let successor =
-            placed.ok_or(Refusal::Unable).and_then(|it| self.mapped(it, traits.is_apart));
-        let Ok(successor) = successor else {
-            self.table.insert(address, Entry { block, traits });
+        self.mapped(placed.ok_or(Refusal::Unable)?, old.traits.is_apart)
+    }
+
+    /// Takes a block out of the table. Returns a mapped one of `bytes` that starts with its bytes, and
+    /// what is left of the old one for [`Self::leave`].
+    ///
+    /// # Safety
+    /// As for [`Self::resize`].
+    unsafe fn move_out(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        align: u64,
+    ) -> Result<(Entry, Option<Entry>), Refusal> {
+        while self.revoke(|loan| loan.block == address) {}
+        let mut old = self.table.remove(address).ok_or(Refusal::Unable)?;
+        let Ok(block) = self.place_successor(&old, bytes, align) else {
+            self.table.insert(address, old);
             return Err(Refusal::Unable);
         };
-        let new = pages_of(&successor);
-        let is_altered = self.shared.directory.is_altered(&old);
+        let (from, to) = (pages_of(&old.block), pages_of(&block));
+        let is_altered = self.shared.directory.is_altered(&from);
         // SAFETY: the old block is given up, and nothing has seen the new one.
         unsafe {
-            if is_altered || traits.is_mapped_by_glibc || traits.is_apart {
-                system::unprotect(&old);
+            if is_altered || old.traits.is_mapped_by_glibc || old.traits.is_apart {
+                system::unprotect(&from);
             }
-            if traits.is_apart {
-                self.move_apart(&old, new.start);
+            if old.traits.is_apart {
+                self.move_apart(&from, to.start);
             } else {
-                self.move_recycled(&old, &new, &mut traits, is_altered);
+                let is_dense = self.is_dense(&from, old.traits.untouched);
+                self.move_recycled(&from, &to, is_dense, !is_altered);
+                old.traits.untouched = if is_dense { 0 } else { len(&from) };
+            }
+        }
+        Ok((Entry { block, traits: old.traits }, Some(old)))
+    }
+
+    /// Gives up the pages of a block that did not move with it.
+    ///
+    /// # Safety
+    /// Nothing may use them afterwards.
+    unsafe fn leave(&mut self, Entry { block, traits }: Entry) {
+        for part in parts(&pages_of(&block)) {
+            if !traits.is_apart && self.memory.is_mapped(part.start) {
+                // SAFETY: passed on to the caller.
+                unsafe { self.take_over(&part, &traits) };
             }
         }
         self.table.placer(traits.is_apart).free(block);
-        Ok(Entry { block: successor, traits })
     }
 
     /// # Safety
     /// Both must be mapped and unused by anything else. `old` is unmapped.
     unsafe fn move_apart(&mut self, old: &Range<u64>, to: u64) {
+        // Advice can have made it several mappings, and a call for those may move only some.
         // SAFETY: passed on to the caller.
-        unsafe {
-            // Advice can have made it several mappings, and a call for those may move only some.
-            if system::is_one_mapping(old) && system::remap(old, to) {
-                self.memory.calls += 1;
-                return;
-            }
-            for part in parts(old) {
-                let target = to + (part.start - old.start);
-                if !(system::is_one_mapping(&part) && system::remap(&part, target)) {
+        let moves = |from: &Range<u64>, to| {
+            system::is_one_mapping(from) && unsafe { system::remap(from, to) }
+        };
+        self.memory.calls += 1;
+        if moves(old, to) {
+            return;
+        }
+        for part in parts(old) {
+            let target = to + (part.start - old.start);
+            self.memory.calls += 1;
+            if !moves(&part, target) {
+                // SAFETY: passed on to the caller.
+                unsafe {
                     copy_nonzero(&part, target);
                     system::unmap(&part);
                 }
-                self.memory.calls += 1;
             }
         }
+    }
+
+    /// Whether nearly all of a block has been written.
+    fn is_dense(&mut self, pages: &Range<u64>, mut untouched: u64) -> bool {
+        if !is_filled(untouched, pages) {
+            untouched = self.untouched_in(pages).unwrap_or(untouched);
+        }
+        if !is_filled(self.loans.trusted_in(pages), pages) {
+            self.loans.audit(&mut self.habits);
+        }
+        is_filled(untouched + self.loans.trusted_in(pages), pages)
     }
 
     /// Moves whole pages where they line up, and copies the rest.
@@ -170,26 +201,17 @@ impl HostPool<'_> {
         &mut self,
         old: &Range<u64>,
         new: &Range<u64>,
-        traits: &mut Traits,
-        is_altered: bool,
+        is_dense: bool,
+        may_carry: bool,
     ) {
-        if !is_filled(traits.untouched, old) {
-            traits.untouched = self.untouched_in(old).unwrap_or(traits.untouched);
-        }
-        if !is_filled(self.loans.trusted_in(old), old) {
-            self.loans.audit(&mut self.habits);
-        }
-        let is_dense = is_filled(traits.untouched + self.loans.trusted_in(old), old);
         // What is copied of an unwritten page is as much waste as the page was.
         self.loans.follow(old, new.start);
-        let mut left = Traits { untouched: if is_dense { 0 } else { u64::MAX }, ..*traits };
-        left.size = u64::MAX;
         for part in parts(old) {
             let target = part.start - old.start + new.start..part.end - old.start + new.start;
             let lines_up = len(&part) == PAGE && target.start.is_multiple_of(PAGE);
             // SAFETY: passed on to the caller.
             unsafe {
-                if lines_up && !is_altered && self.memory.carry(part.start, target.start) {
+                if lines_up && may_carry && self.memory.carry(part.start, target.start) {
                     continue;
                 }
                 if is_dense {
@@ -203,16 +225,7 @@ impl HostPool<'_> {
                     self.memory.occupy(&target);
                     copy_nonzero(&part, target.start);
                 }
-                self.take_over(&part, &left);
             }
-        }
-        if !is_dense {
-            traits.untouched = len(old);
-        } else if len(old) < 4 * PAGE {
-            traits.untouched = 0;
-        }
-        if len(old) < GIANT {
-            self.glibc_threshold = self.glibc_threshold.max(traits.size);
         }
     }
 }

@@ -9,7 +9,7 @@ use tenure_core::pool::Placer;
 
 use super::policy::Class;
 use super::shard::GRAIN;
-use crate::os::memory::len;
+use crate::os::memory::{len, unmap};
 use crate::os::{PAGE, small_page};
 
 /// What the pool knows of a block, besides where it is.
@@ -150,6 +150,15 @@ impl Table {
     pub(super) fn end_lease(&mut self, page: u64) {
         if let Some(block) = self.leases.remove(&page) {
             self.placer(false).free(block);
+        }
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        for entry in self.entries.values().filter(|entry| entry.traits.is_apart) {
+            // SAFETY: the mapping is the block's alone, and blocks do not outlive their pool.
+            unsafe { unmap(&pages_of(&entry.block)) };
         }
     }
 }

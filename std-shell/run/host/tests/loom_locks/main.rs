@@ -5,8 +5,8 @@ mod sync;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use loom::sync::atomic::{AtomicBool, AtomicU32};
 use loom::thread;
 use sync::forks::Forks;
 use sync::lock::Patience::{Endless, Limited};
@@ -18,7 +18,7 @@ fn model(body: impl Fn() + Send + Sync + 'static) {
     builder.check(body);
 }
 
-/// The counters are not loom's, so that they add no order between the threads.
+/// The last two are only ever changed, never loaded, since a load may see an old value.
 struct Process {
     forks: Forks,
     pool: Lock<()>,
@@ -40,26 +40,24 @@ impl Process {
     }
 
     fn watch(&self) -> bool {
-        self.forks.watch(|| {
-            thread::yield_now();
-            self.registrations.fetch_add(1, Relaxed);
-        })
+        self.forks.watch(|| _ = self.registrations.fetch_add(1, Relaxed))
     }
 
     fn change(&self) {
-        self.is_changing.store(true, Relaxed);
-        thread::yield_now();
-        self.is_changing.store(false, Relaxed);
+        self.is_changing.swap(true, Relaxed);
+        self.is_changing.swap(false, Relaxed);
     }
 
     /// A child gets the memory as it is at one moment, and none of the other threads.
     fn fork(&self) {
-        let has_handlers = self.registrations.load(Relaxed) > 0;
-        if has_handlers {
-            self.forks.before(self.latches(), || ());
+        let is_changing = || self.is_changing.fetch_or(false, Relaxed);
+        let was_changing = is_changing();
+        if self.registrations.fetch_add(0, Relaxed) == 0 {
+            return assert!(!was_changing, "a fork with no handlers copies half of a change");
         }
-        assert!(!self.is_changing.load(Relaxed), "the child has half of a change");
-        assert!(!has_handlers || self.forks.after(self.latches()));
+        self.forks.before(self.latches(), || ());
+        assert!(!is_changing(), "the child has half of a change");
+        assert!(self.forks.after(self.latches()));
     }
 }
 
@@ -97,13 +95,13 @@ fn no_child_sees_half_of_a_change_even_during_the_first_request() {
     model(|| {
         let process = Process::new();
         let first = beside(&process, |process| _ = process.watch());
+        let forker = beside(&process, Process::fork);
         let second = beside(&process, |process| {
             if process.watch() {
                 process.shard.with(Endless, |()| process.change()).unwrap();
             }
         });
-        process.fork();
-        [first, second].into_iter().for_each(|thread| thread.join().unwrap());
+        [first, forker, second].into_iter().for_each(|thread| thread.join().unwrap());
         assert_eq!(process.registrations.load(Relaxed), 1);
     });
 }

@@ -61,8 +61,17 @@ impl Memory {
     /// Nothing else may use the old page, now or later.
     pub(crate) unsafe fn carry(&mut self, from: u64, to: u64) -> bool {
         let (from, to) = (self.index(from), self.index(to));
-        // SAFETY: passed on to the caller.
-        !self.is_crowded() && unsafe { self.move_pages(from..from + 1, to) }
+        if self.is_crowded() {
+            return false;
+        }
+        // SAFETY: passed on to the caller. What a failure leaves at `to` is not needed.
+        unsafe {
+            let has_moved = self.move_pages(from..from + 1, to);
+            if !has_moved {
+                self.renew(&self.span(to..to + 1));
+            }
+            has_moved
+        }
     }
 
     /// # Safety
