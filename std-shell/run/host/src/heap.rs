@@ -36,8 +36,8 @@ impl Shared {
 
     /// Every block lies in these addresses. Other mappings may too.
     pub fn addresses(&self) -> Range<u64> {
-        let recycled = self.directory.recycled();
-        recycled.start..2 * recycled.end - recycled.start
+        let lower = self.directory.lower_half();
+        lower.start..2 * lower.end - lower.start
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The addresses are not reserved, since a reservation would count under `ulimit -v`. They lie far
 //! below the kernel's own choices instead, and no mapping that is there is ever replaced. The lower
-//! half is for recycled pages, and the upper for blocks that have a mapping to themselves.
+//! half is for pages that blocks share, and the upper for blocks that have a mapping to themselves.
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -50,7 +50,7 @@ impl Directory {
     }
 
     /// Picks the addresses: 1 TiB on most machines, and a quarter of all where there are few.
-    pub(super) fn open(&self) -> Option<[Range<u64>; 2]> {
+    pub(super) fn open(&self) -> Option<[Range<u64>; 3]> {
         let next = system::next_mapping()?;
         let span = (next.next_power_of_two() / 4).min(MOST_ADDRESSES);
         let slots = 1..(next / span).saturating_sub(2).max(2);
@@ -61,8 +61,9 @@ impl Directory {
         self.table.store(table, Relaxed);
         self.start.store(start, Relaxed);
         self.len.store(2 * half, Release);
-        // The page between them keeps a block of one from ending where the other begins.
-        Some([start..start + half - PAGE, start + half..start + 2 * half])
+        // A page is left out after each, so that no block ends where one of another kind begins.
+        let [plain, apart] = [start + half / 4 * 3 / PAGE * PAGE, start + half];
+        Some([start..plain - PAGE, plain..apart - PAGE, apart..apart + half])
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -77,16 +78,16 @@ impl Directory {
     }
 
     #[inline(always)]
-    pub(crate) fn recycled(&self) -> Range<u64> {
+    pub(crate) fn lower_half(&self) -> Range<u64> {
         let (len, start) = (self.len.load(Acquire), self.start.load(Relaxed));
         start..start + len / 2
     }
 
     #[inline(always)]
     fn word(&self, address: u64) -> Option<&AtomicU32> {
-        let recycled = self.recycled();
-        recycled.contains(&address).then(|| {
-            let at = self.table.load(Relaxed) + (address - recycled.start) / PAGE * 4;
+        let lower = self.lower_half();
+        lower.contains(&address).then(|| {
+            let at = self.table.load(Relaxed) + (address - lower.start) / PAGE * 4;
             // SAFETY: the table has a word for each page, and is mapped until `self` is dropped.
             unsafe { AtomicU32::from_ptr(pointer(at)) }
         })
@@ -113,9 +114,9 @@ impl Directory {
     /// Notes that the program is changing something about these pages other than their bytes. A
     /// signal handler may call it.
     pub(crate) fn note_altered(&self, range: &Range<u64>) {
-        let recycled = self.recycled();
-        let end = range.end.min(recycled.end).next_multiple_of(os::small_page());
-        for part in parts(&(range.start.max(recycled.start)..end)) {
+        let lower = self.lower_half();
+        let end = range.end.min(lower.end).next_multiple_of(os::small_page());
+        for part in parts(&(range.start.max(lower.start)..end)) {
             self.update(part.start, |word| match word.altered(part.start) {
                 old if old.is_empty() => word.with_altered(&part),
                 old => word.with_altered(&(old.start.min(part.start)..old.end.max(part.end))),

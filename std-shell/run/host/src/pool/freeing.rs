@@ -4,7 +4,9 @@ use core::ops::Range;
 
 use tenure_core::MIB;
 
+use super::homes::Home;
 use super::memory::{page_at, parts};
+use super::policy::Class;
 use super::survey::{TRIFLE, is_filled};
 use super::table::{Entry, Traits, pages_of};
 use super::{GIANT, HostPool};
@@ -26,7 +28,9 @@ impl HostPool<'_> {
         let pages = pages_of(&block);
         self.end_loans(address, &pages);
         let is_altered = || self.shared.directory.is_altered(&pages);
-        if self.is_confined && (traits.is_apart || traits.is_mapped_by_glibc || is_altered()) {
+        if self.is_confined
+            && (traits.home == Home::Apart || traits.is_mapped_by_glibc || is_altered())
+        {
             // The pool could not map these addresses again, so they stay taken.
             // SAFETY: passed on to the caller.
             unsafe { system::unmap_unheard(&pages) };
@@ -34,10 +38,8 @@ impl HostPool<'_> {
         }
         // SAFETY: passed on to the caller.
         unsafe { self.take_over(&pages, &traits) };
-        self.table.placer(traits.is_apart).free(block);
-        if traits.size < GIANT {
-            self.glibc_threshold = self.glibc_threshold.max(traits.size);
-        }
+        self.glibc.note_free(traits.size);
+        self.unplace(block, traits.home);
         self.settle();
         true
     }
@@ -45,15 +47,21 @@ impl HostPool<'_> {
     fn end_loans(&mut self, block: u64, pages: &Range<u64>) {
         self.loans.end_trust(pages);
         while let Some(mut loan) = self.loans.remove(|loan| loan.block == block) {
-            // For less, looking costs more than a wrong guess.
-            if len(&loan.pages) >= MIB {
+            // Looking at every small one would cost more than a wrong guess.
+            if len(&loan.pages) >= MIB || self.habits.takes_a_turn() {
                 loan.look();
-                if loan.is_mostly_unwritten() {
-                    self.habits.note_sparse(loan.class);
-                } else {
-                    self.habits.note_filled(loan.class, len(&loan.pages));
-                }
+                self.judge(loan.class, len(pages), loan.unwritten_bytes(), len(&loan.pages));
             }
+        }
+    }
+
+    /// Learns from a block of `size` that left `unwritten` of `seen` bytes alone.
+    pub(super) fn judge(&mut self, class: Class, size: u64, unwritten: u64, seen: u64) {
+        // The other way to serve a giant block is a new mapping, which is far slower than a loan.
+        if unwritten > seen / if size >= GIANT { 2 } else { 8 } {
+            self.habits.note_sparse(class);
+        } else {
+            self.habits.note_filled(class, seen - unwritten);
         }
     }
 
@@ -62,42 +70,37 @@ impl HostPool<'_> {
     /// # Safety
     /// Nothing may use them afterwards.
     pub(super) unsafe fn take_over(&mut self, pages: &Range<u64>, traits: &Traits) {
-        let is_sparse = self.is_sparse(pages, traits);
-        if traits.is_apart {
+        let is_worth_a_look =
+            traits.shows_writes && (traits.untouched >= TRIFLE || traits.home != Home::Recycled);
+        let untouched = is_worth_a_look.then(|| self.untouched_up_to_half(pages)).flatten();
+        let is_sparse = untouched.is_some_and(|untouched| !is_filled(untouched, pages));
+        // A scratch buffer that is hardly used is as cheap to keep as to make.
+        let is_scratch = traits.home == Home::Recycled
+            && is_sparse
+            && self.memory.idle() + len(pages) <= self.account.most_trusted() / 2;
+        if let Some(untouched) = untouched.filter(|_| !is_scratch && len(pages) >= traits.size) {
+            self.judge(traits.class, traits.size, untouched, len(pages));
+        }
+        if traits.home == Home::Apart {
             self.memory.calls += 1;
             // SAFETY: passed on to the caller.
             unsafe { system::unmap(pages) };
             self.note_given_back(if is_sparse { 0 } else { len(pages) });
             return;
         }
-        self.memory.vacate(pages);
-        let idle = self.memory.idle();
+        self.memory_at(pages.start).vacate(pages);
+        let idle = self.holdings().idle;
         // SAFETY: passed on to the caller.
         unsafe { self.undo_alterations(pages, traits) };
-        // A scratch buffer that is hardly used is as cheap to keep as to make.
-        let is_cheap = idle <= self.account.most_trusted() / 2 + PAGE;
-        if is_sparse && !is_cheap {
-            self.memory.release(pages);
-            if len(pages) > self.account.most_trusted() / 2 {
-                self.habits.note_sparse(traits.class);
-            }
+        let is_released = match traits.home {
+            Home::Plain => traits.is_mapped_by_glibc,
+            _ => is_sparse && !is_scratch,
+        };
+        if is_released {
+            self.memory_at(pages.start).release(pages);
         } else {
-            self.note_given_back(idle - self.memory.idle());
+            self.note_given_back(idle - self.holdings().idle);
         }
-    }
-
-    fn is_sparse(&mut self, pages: &Range<u64>, traits: &Traits) -> bool {
-        if traits.untouched < TRIFLE && !traits.is_apart {
-            return false;
-        }
-        let Some(untouched) = self.untouched_in(pages) else { return false };
-        let is_whole = len(pages) >= traits.size;
-        if is_filled(untouched, pages) && is_whole {
-            self.habits.note_filled(traits.class, traits.untouched);
-        } else if traits.is_apart && is_whole {
-            self.habits.note_sparse(traits.class);
-        }
-        !is_filled(untouched, pages)
     }
 
     /// The library hears of most changes, but not of those made with a bare system call, and a Rust
@@ -131,8 +134,8 @@ impl HostPool<'_> {
     /// Nothing may need the bytes.
     pub(super) unsafe fn renew(&mut self, pages: &Range<u64>) {
         // SAFETY: passed on to the caller.
-        unsafe { self.memory.renew(pages) };
+        unsafe { self.memory_at(pages.start).renew(pages) };
         self.shared.directory.note_renewed(pages);
-        self.memory.release(pages);
+        self.memory_at(pages.start).release(pages);
     }
 }

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::HostPool;
+use super::homes::Home;
 use super::loans::Revocable;
 use super::memory::{Size, parts};
 use super::policy::{Class, Habit};
@@ -97,15 +98,15 @@ impl HostPool<'_> {
         (share.min(self.trust_left()), is_reliable)
     }
 
-    /// The terms for `bytes` more of recycled pages. The pool may look at its blocks to find them,
+    /// The terms for `bytes` more of a block. The pool may look at its blocks to find them,
     /// so its table must be whole.
-    pub(super) fn terms(&mut self, class: Class, bytes: u64, is_zeroed: bool) -> Terms {
+    pub(super) fn terms(&mut self, class: Class, home: Home, bytes: u64, is_zeroed: bool) -> Terms {
         let mut terms = Terms { class, is_zeroed, trusted: 0, revocable: 0, risks_huge: false };
         if self.is_confined {
             return Terms { trusted: u64::MAX, ..terms };
         }
         self.before_request(bytes);
-        if bytes == 0 {
+        if home != Home::Recycled {
             return terms;
         }
         let (mut trusted, mut is_reliable) = self.trust_for(class);

@@ -2,11 +2,12 @@
 //!
 //! - `table` and `memory` say where blocks and pages are, and `shard` does so for mid-sized blocks;
 //! - `policy` decides, from the `loans` that `probe` and `survey` keep true;
-//! - `lending`, `resize`, `freeing`, `supervision` and `upkeep` carry its decisions out;
+//! - `homes`, `lending`, `resize`, `freeing`, `supervision` and `upkeep` carry its decisions out;
 //! - `observers` keep the figures and the trace.
 
 mod directory;
 mod freeing;
+mod homes;
 mod lending;
 mod limit;
 mod loans;
@@ -25,7 +26,7 @@ mod watch;
 
 use core::ops::Range;
 
-use tenure_core::{Block, GIB, MIB};
+use tenure_core::MIB;
 
 pub(crate) use directory::Directory;
 pub(crate) use lending::Chores;
@@ -38,6 +39,8 @@ use crate::heap::Shared;
 use crate::os::inspect::HugePages;
 use crate::os::memory::{self as system, len};
 use crate::os::{self, PAGE, small_page};
+use homes::{Glibc, Home};
+use lending::Terms;
 use loans::Loans;
 use memory::Memory;
 use observers::Observers;
@@ -50,8 +53,6 @@ pub const MID: usize = 4096;
 pub const LARGE: usize = 128 * 1024;
 /// From this size on glibc maps every block.
 const GIANT: u64 = 32 * MIB;
-/// Each can be a mapping, of which a process has 65,530.
-const MOST_APART: u64 = 16_384;
 
 /// Why the pool did not serve a request. Nothing has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +71,9 @@ pub type Gauge = fn() -> Option<u64>;
 pub struct HostPool<'a> {
     shared: &'a Shared,
     table: Table,
+    /// The recycled pages, and those of the plain blocks.
     memory: Memory,
+    plain: Memory,
     shards: supervision::Reports,
     loans: Loans,
     account: Account,
@@ -81,8 +84,7 @@ pub struct HostPool<'a> {
     watch: watch::Watch,
     limit: Option<u64>,
     system: limit::SystemHeap,
-    /// glibc maps the blocks that are larger than any that it has unmapped.
-    glibc_threshold: u64,
+    glibc: Glibc,
     /// The pool makes no call but `munmap`, so it serves only what fits the memory that it has.
     is_confined: bool,
     first_filters: Option<u32>,
@@ -100,6 +102,7 @@ impl<'a> HostPool<'a> {
             shared,
             table: Table::EMPTY,
             memory: Memory::NEW,
+            plain: Memory::NEW,
             shards: supervision::Reports::NONE,
             loans: Loans::NONE,
             account: Account::NEW,
@@ -110,7 +113,7 @@ impl<'a> HostPool<'a> {
             watch: watch::Watch::NEW,
             limit: None,
             system: limit::SystemHeap::UNCOUNTED,
-            glibc_threshold: 0,
+            glibc: Glibc::NEW,
             is_confined: false,
             first_filters: None,
             observers: Observers::NEW,
@@ -123,21 +126,23 @@ impl<'a> HostPool<'a> {
             let addresses = (!self.is_confined && self.table.reserve())
                 .then(|| self.shared.directory.open())
                 .flatten();
-            let [recycled, apart] = addresses.ok_or(Refusal::Unable)?;
+            let [recycled, plain, apart] = addresses.ok_or(Refusal::Unable)?;
             self.first_filters = os::inspect::seccomp_filters();
-            self.memory.start = recycled.start;
+            (self.memory.start, self.plain.start) = (recycled.start, plain.start);
             self.kernel.scratch_page = recycled.end;
-            self.table.placer(false).add_range(recycled);
-            self.table.placer(true).add_range(apart);
+            self.table.placer(Home::Recycled).add_range(recycled);
+            self.table.placer(Home::Plain).add_range(plain);
+            self.table.placer(Home::Apart).add_range(apart);
         }
         Ok(())
     }
 
     fn holdings(&self) -> Holdings {
         let (large, shards) = (&self.table.sums, &self.shards.total);
+        let idle = self.memory.idle() + self.plain.idle() + shards.idle;
         Holdings {
-            held: large.occupied + self.memory.idle() + shards.held(),
-            idle: self.memory.idle() + shards.idle,
+            held: large.occupied + shards.occupied + idle,
+            idle,
             trusted: self.loans.trusted_bytes + shards.trusted,
             revocable: self.loans.revocable_bytes,
             untouched: large.untouched + shards.untouched,
@@ -156,29 +161,47 @@ impl<'a> HostPool<'a> {
         let bytes = footprint(offset, size).ok_or(Refusal::Unable)?;
         self.admit(size, bytes)?;
         let class = Class::of(size, is_zeroed);
-        let is_apart = !self.is_confined && self.goes_apart(class, bytes, is_zeroed);
-        if is_apart && self.habits.of(class) == Habit::Unknown {
+        let home = self.home_for(class, size, is_zeroed);
+        if home == Home::Apart && self.habits.of(class) == Habit::Unknown {
             // So the peak is low whether the block is filled or not.
             self.counting_releases(|pool| pool.memory.release_vacant(bytes));
         }
-        let terms = self.terms(class, if is_apart { 0 } else { bytes }, is_zeroed);
-        let (block, _) = self
-            .table
-            .placer(is_apart)
-            .place(bytes, align.max(small_page()))
-            .ok_or(Refusal::Unable)?;
-        let block = self.mapped(block, is_apart)?;
+        let terms = self.terms(class, home, bytes, is_zeroed);
+        let placed = self.table.placer(home).place(bytes, align.max(small_page()));
+        let block = self.mapped(placed.map(|(block, _)| block), home)?;
         let (pages, address) = (pages_of(&block), block.address() + offset);
-        let untouched = if is_apart { bytes } else { self.furnish(&pages, address, terms, chores) };
-        let is_mapped_by_glibc = self.would_glibc_map(size);
-        let traits = Traits { size, class, is_apart, is_mapped_by_glibc, untouched };
+        let is_mapped_by_glibc = self.glibc.would_map(size);
+        let mut traits =
+            Traits { size, class, home, is_mapped_by_glibc, untouched: 0, shows_writes: true };
+        self.provide(&pages, address, &mut traits, terms, chores);
         self.enter(address, Entry { block, traits }, &pages);
         self.raise_trim_threshold(size);
         Ok(address)
     }
 
-    fn would_glibc_map(&self, size: u64) -> bool {
-        size >= GIANT || size > self.glibc_threshold
+    /// Gives the block at `address` these mapped pages.
+    fn provide(
+        &mut self,
+        pages: &Range<u64>,
+        address: u64,
+        traits: &mut Traits,
+        terms: Terms,
+        chores: &mut Chores,
+    ) {
+        traits.untouched += match traits.home {
+            Home::Recycled => self.furnish(pages, address, terms, chores),
+            Home::Plain => {
+                traits.shows_writes &= self.occupy_plainly(pages);
+                len(pages)
+            }
+            Home::Apart => {
+                // It is unlikely to be a new peak.
+                self.note_growth(
+                    len(pages) / if self.habits.of(traits.class) == Habit::Sparse { 64 } else { 1 },
+                );
+                len(pages)
+            }
+        };
     }
 
     /// Checks a request for which the pool needs `growth` more bytes, and makes room in the table.
@@ -193,52 +216,20 @@ impl<'a> HostPool<'a> {
         self.open()
     }
 
-    /// Lending to a block that stays empty is wasted work, and costs the blocks that follow their pages.
-    fn goes_apart(&self, class: Class, bytes: u64, is_zeroed: bool) -> bool {
-        self.table.sums.apart_blocks < MOST_APART
-            && match self.habits.of(class) {
-                Habit::Filled => false,
-                Habit::Sparse => true,
-                Habit::Unknown if is_zeroed && bytes > self.account.most_trusted() => true,
-                // The pool has a record for each of its pages, touched or not.
-                Habit::Unknown => self.table.sums.untouched.saturating_add(bytes) > 8 * GIB,
-            }
-    }
-
-    fn map(&mut self, pages: &Range<u64>, is_apart: bool) -> bool {
-        if self.is_confined {
-            return self.memory.idle_in(pages) == len(pages);
-        }
-        self.memory.calls += u64::from(is_apart);
-        if is_apart { system::map(pages) } else { self.memory.map(pages) }
-    }
-
-    /// Maps a block that was just placed, or takes it back.
-    fn mapped(&mut self, block: Block, is_apart: bool) -> Result<Block, Refusal> {
-        if self.map(&pages_of(&block), is_apart) {
-            return Ok(block);
-        }
-        self.table.placer(is_apart).free(block);
-        Err(Refusal::Unable)
-    }
-
     /// Records a block that was just served or resized, and has gained the pages of `new`.
     fn enter(&mut self, address: u64, entry: Entry, new: &Range<u64>) {
-        let Traits { size, is_apart, .. } = entry.traits;
+        let Traits { size, home, .. } = entry.traits;
         if size >= GIANT && !self.is_confined && self.huge_pages() == HugePages::Always {
             // These are the pages that would be huge under glibc, wherever it put the block.
             let pages = pages_of(&entry.block);
             let inner = new.start.max(pages.start + PAGE)..new.end.min(pages.end - PAGE);
-            if !is_apart {
-                self.memory.advise_huge(&inner);
+            if home != Home::Apart {
+                self.advise_huge(&inner);
             } else if !inner.is_empty() {
                 system::advise_huge(&inner, true);
             }
         }
         self.table.insert(address, entry);
-        if is_apart {
-            self.note_growth(len(new));
-        }
         self.observers.count_requests(1, size);
         self.observers.trace_request(address, size);
         self.after_request();
@@ -252,14 +243,16 @@ impl<'a> HostPool<'a> {
     /// Whether `address` cannot be in another allocator's block.
     pub(crate) fn is_not_foreign(&self, address: u64) -> bool {
         let page = address / small_page() * small_page();
-        self.memory.is_mapped(address) || !self.is_confined && !system::is_mapped(&(page..page + 1))
+        self.memory.is_mapped(address)
+            || self.plain.is_mapped(address)
+            || !self.is_confined && !system::is_mapped(&(page..page + 1))
     }
 
     /// The program asks for huge pages in a block of its own. Left to the kernel, that would split
     /// the pages at the block's ends, and would outlast the block.
     pub(crate) fn advise_huge(&mut self, range: &Range<u64>) {
         if !self.is_confined {
-            self.memory.advise_huge(range);
+            self.memory_at(range.start).advise_huge(range);
         }
     }
 

@@ -110,8 +110,8 @@ impl HostPool<'_> {
             requests: figures.requests + shards.requests - inherited.requests,
             requested_bytes: (figures.requested_bytes)
                 .saturating_add(shards.requested - inherited.requested),
-            backing_calls: self.memory.calls,
-            page_moves: self.memory.moves,
+            backing_calls: self.memory.calls + self.plain.calls,
+            page_moves: self.memory.moves + self.plain.moves,
             limit_bytes: self.limit,
             ..*figures
         }

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use tenure_core::Block;
 
+use super::homes::Home;
 use super::lending::Chores;
 use super::memory::parts;
 use super::survey::is_filled;
@@ -25,7 +26,7 @@ impl HostPool<'_> {
         chores: &mut Chores,
     ) -> Result<u64, Refusal> {
         let entry = self.table.get(address).ok_or(Refusal::Unable)?;
-        let (old, Traits { class, is_apart, .. }) = (pages_of(&entry.block), entry.traits);
+        let (old, Traits { class, home, .. }) = (pages_of(&entry.block), entry.traits);
         let bytes = footprint(address - old.start, size).ok_or(Refusal::Unable)?;
         let growth = bytes.saturating_sub(len(&old));
         if growth == 0 {
@@ -36,7 +37,7 @@ impl HostPool<'_> {
         if self.is_confined {
             return Err(Refusal::Unable);
         }
-        let terms = self.terms(class, if is_apart { 0 } else { growth }, false);
+        let terms = self.terms(class, home, growth, false);
         let (mut entry, left) = match self.grow_in_place(address, bytes) {
             Some(entry) => (entry, None),
             // SAFETY: passed on to the caller.
@@ -44,14 +45,13 @@ impl HostPool<'_> {
         };
         let (pages, traits) = (pages_of(&entry.block), &mut entry.traits);
         let (moved, tail) = (pages.start + (address - old.start), pages.end - growth..pages.end);
-        traits.untouched +=
-            if is_apart { growth } else { self.furnish(&tail, moved, terms, chores) };
+        self.provide(&tail, moved, traits, terms, chores);
         // Only now, since this can unmap a page that the two share while the new one has none of it.
         if let Some(left) = left {
             // SAFETY: passed on to the caller.
             unsafe { self.leave(left) };
         }
-        traits.is_mapped_by_glibc |= self.would_glibc_map(size);
+        traits.is_mapped_by_glibc |= self.glibc.would_map(size);
         traits.size = size;
         self.observers.trace_free(address);
         self.enter(moved, entry, &tail);
@@ -72,7 +72,7 @@ impl HostPool<'_> {
         let mut entry = self.table.remove(address).ok_or(Refusal::Unable)?;
         if gives_up {
             let kept = tail.start - entry.block.address();
-            self.table.placer(entry.traits.is_apart).shrink(&mut entry.block, kept);
+            self.table.placer(entry.traits.home).shrink(&mut entry.block, kept);
             // SAFETY: passed on to the caller.
             unsafe { self.take_over(&tail, &entry.traits) };
             entry.traits.untouched = entry.traits.untouched.min(kept);
@@ -86,26 +86,26 @@ impl HostPool<'_> {
     /// Takes a block out of the table if it can have `bytes` of mapped pages where it is.
     fn grow_in_place(&mut self, address: u64, bytes: u64) -> Option<Entry> {
         let mut entry = self.table.remove(address)?;
-        let (before, is_apart) = (entry.block.size(), entry.traits.is_apart);
-        if let Some(cut) = self.table.placer(is_apart).grow(&mut entry.block, bytes) {
-            if self.map(&cut.stretch, is_apart) {
+        let (before, home) = (entry.block.size(), entry.traits.home);
+        if let Some(cut) = self.table.placer(home).grow(&mut entry.block, bytes) {
+            if self.map(&cut.stretch, home) {
                 return Some(entry);
             }
-            self.table.placer(is_apart).shrink(&mut entry.block, before);
+            self.table.placer(home).shrink(&mut entry.block, before);
         }
         self.table.insert(address, entry);
         None
     }
 
     fn place_successor(&mut self, old: &Entry, bytes: u64, align: u64) -> Result<Block, Refusal> {
-        let placer = self.table.placer(old.traits.is_apart);
+        let placer = self.table.placer(old.traits.home);
         // A smaller block has few whole pages to move, and is better placed by best fit.
         let placed = if old.block.size() >= 4 * PAGE && align <= PAGE {
             placer.place_like(&old.block, bytes, PAGE)
         } else {
             placer.place(bytes, align.max(small_page())).map(|(block, _)| block)
         };
-        self.mapped(placed.ok_or(Refusal::Unable)?, old.traits.is_apart)
+        self.mapped(placed, old.traits.home)
     }
 
     /// Takes a block out of the table. Returns a mapped one of `bytes` that starts with its bytes, and
@@ -129,14 +129,14 @@ impl HostPool<'_> {
         let is_altered = self.shared.directory.is_altered(&from);
         // SAFETY: the old block is given up, and nothing has seen the new one.
         unsafe {
-            if is_altered || old.traits.is_mapped_by_glibc || old.traits.is_apart {
+            if is_altered || old.traits.is_mapped_by_glibc || old.traits.home == Home::Apart {
                 system::unprotect(&from);
             }
-            if old.traits.is_apart {
+            if old.traits.home == Home::Apart {
                 self.move_apart(&from, to.start);
             } else {
                 let is_dense = self.is_dense(&from, old.traits.untouched);
-                self.move_recycled(&from, &to, is_dense, !is_altered);
+                self.move_shared(&from, &to, is_dense, !is_altered);
                 old.traits.untouched = if is_dense { 0 } else { len(&from) };
             }
         }
@@ -149,12 +149,12 @@ impl HostPool<'_> {
     /// Nothing may use them afterwards.
     unsafe fn leave(&mut self, Entry { block, traits }: Entry) {
         for part in parts(&pages_of(&block)) {
-            if !traits.is_apart && self.memory.is_mapped(part.start) {
+            if traits.home != Home::Apart && self.memory_at(part.start).is_mapped(part.start) {
                 // SAFETY: passed on to the caller.
                 unsafe { self.take_over(&part, &traits) };
             }
         }
-        self.table.placer(traits.is_apart).free(block);
+        self.unplace(block, traits.home);
     }
 
     /// # Safety
@@ -197,7 +197,7 @@ impl HostPool<'_> {
     ///
     /// # Safety
     /// Both must be mapped and unused by anything else. `old` is given up.
-    unsafe fn move_recycled(
+    unsafe fn move_shared(
         &mut self,
         old: &Range<u64>,
         new: &Range<u64>,
@@ -211,18 +211,23 @@ impl HostPool<'_> {
             let lines_up = len(&part) == PAGE && target.start.is_multiple_of(PAGE);
             // SAFETY: passed on to the caller.
             unsafe {
-                if lines_up && may_carry && self.memory.carry(part.start, target.start) {
+                if lines_up
+                    && may_carry
+                    && self.memory_at(part.start).carry(part.start, target.start)
+                {
                     continue;
                 }
                 if is_dense {
-                    self.fetch_pages(&target, new);
-                    let missed = len(&target) - self.memory.occupy(&target);
+                    if target.start < self.plain.start {
+                        self.fetch_pages(&target, new);
+                    }
+                    let missed = len(&target) - self.memory_at(target.start).occupy(&target);
                     self.retention.count_missed(missed);
                     self.note_growth(missed);
                     copy(&part, target.start);
                 } else {
-                    self.memory.discard(&target);
-                    self.memory.occupy(&target);
+                    self.memory_at(target.start).discard(&target);
+                    self.memory_at(target.start).occupy(&target);
                     copy_nonzero(&part, target.start);
                 }
             }

@@ -5,6 +5,7 @@
 use super::HostPool;
 use super::loans::Revocable;
 use super::memory::{Size, page_at, parts};
+use super::survey::is_filled;
 use super::table::pages_of;
 use crate::os::inspect::{self, HugePages, PageMap};
 use crate::os::memory::{self as system, len};
@@ -105,9 +106,9 @@ impl HostPool<'_> {
             self.memory.calls += 1;
         }
         let taken = self.untouched_in(&loan.pages).unwrap_or(unwritten);
-        if was_mostly_unwritten && taken >= len(&loan.pages) / 4 {
-            self.habits.note_sparse(loan.class);
-        } else if was_mostly_unwritten && is_all_huge {
+        let size = self.table.get(loan.block).map_or(0, |entry| entry.traits.size);
+        self.judge(loan.class, size, taken, len(&loan.pages));
+        if is_filled(taken, &loan.pages) && was_mostly_unwritten && is_all_huge {
             loan.look();
             // A kernel that is short of huge pages gives small ones, and does not say so.
             self.kernel.takes_zeros = Some(!loan.is_mostly_unwritten());

@@ -6,6 +6,7 @@ use core::ops::Range;
 
 use tenure_core::{KIB, MIB};
 
+use super::homes::Home;
 use super::memory::{Size, page_at, pages_inside};
 use super::shard::{Leash, Shard, Tally, Want};
 use super::survey::{TRIFLE, is_filled};
@@ -197,7 +198,7 @@ impl HostPool<'_> {
             self.recall_chunks(PAGE, 1);
         }
         let page = self.table.lease(self.memory.warmest_page())?;
-        if !self.map(&page_at(page), false) {
+        if !self.map(&page_at(page), Home::Recycled) {
             self.table.end_lease(page);
             return None;
         }

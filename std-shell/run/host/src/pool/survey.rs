@@ -17,7 +17,8 @@ const WINDOW: u64 = 512 * KIB;
 /// Less than this is not worth a look when its block is freed.
 pub(super) const TRIFLE: u64 = 256 * KIB;
 
-fn untouched(map: &PageMap, pages: &Range<u64>) -> Option<u64> {
+/// It stops once it has found more than `enough`.
+fn untouched(map: &PageMap, pages: &Range<u64>, enough: u64) -> Option<u64> {
     let step = (len(pages) / WINDOWS / small_page() * small_page()).max(WINDOW);
     let (mut seen, mut own) = (0, 0);
     for start in pages.clone().step_by(step as usize) {
@@ -26,6 +27,9 @@ fn untouched(map: &PageMap, pages: &Range<u64>) -> Option<u64> {
         let window = start..start + room.min(WINDOW);
         own += u128::from(map.own_bytes(&window)?) * u128::from(room) / u128::from(len(&window));
         seen += room;
+        if seen - own as u64 > enough {
+            break;
+        }
     }
     Some(seen - own as u64)
 }
@@ -43,7 +47,12 @@ impl HostPool<'_> {
 
     /// About how much of these pages has no memory, if the kernel tells.
     pub(super) fn untouched_in(&self, pages: &Range<u64>) -> Option<u64> {
-        untouched(&self.page_map()?, pages)
+        untouched(&self.page_map()?, pages, u64::MAX)
+    }
+
+    /// The same, for a caller to whom more than half is all one.
+    pub(super) fn untouched_up_to_half(&self, pages: &Range<u64>) -> Option<u64> {
+        untouched(&self.page_map()?, pages, len(pages) / 2)
     }
 
     /// Looks at every block that may have untouched pages.
@@ -54,8 +63,8 @@ impl HostPool<'_> {
         }
         let Some(map) = self.page_map() else { return };
         self.table.survey(|pages, traits| {
-            let untouched = untouched(&map, pages)?;
-            if is_filled(untouched, pages) {
+            let untouched = untouched(&map, pages, u64::MAX)?;
+            if traits.shows_writes && is_filled(untouched, pages) {
                 self.habits.note_filled(traits.class, traits.untouched.saturating_sub(untouched));
             }
             Some(untouched)

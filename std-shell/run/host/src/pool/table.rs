@@ -7,6 +7,7 @@ use rustc_hash::FxBuildHasher;
 use tenure_core::Block;
 use tenure_core::pool::Placer;
 
+use super::homes::Home;
 use super::policy::Class;
 use super::shard::GRAIN;
 use crate::os::memory::{len, unmap};
@@ -17,12 +18,13 @@ use crate::os::{PAGE, small_page};
 pub(super) struct Traits {
     pub(super) size: u64,
     pub(super) class: Class,
-    /// It has a mapping to itself, and is lent nothing.
-    pub(super) is_apart: bool,
+    pub(super) home: Home,
     /// glibc would unmap it, so the program may free it in any state.
     pub(super) is_mapped_by_glibc: bool,
     /// At most this much of it has no memory.
     pub(super) untouched: u64,
+    /// Whether its untouched pages tell how it is used. A plain block inherits others' pages.
+    pub(super) shows_writes: bool,
 }
 
 #[derive(Debug)]
@@ -57,7 +59,7 @@ pub(super) struct Sums {
 
 impl Sums {
     fn change(&mut self, entry: &Entry, by: fn(u64, u64) -> u64) {
-        let is_apart = u64::from(entry.traits.is_apart);
+        let is_apart = u64::from(entry.traits.home == Home::Apart);
         self.live = by(self.live, entry.traits.size);
         self.occupied = by(self.occupied, entry.block.size());
         self.untouched = by(self.untouched, entry.traits.untouched);
@@ -68,8 +70,8 @@ impl Sums {
 
 #[derive(Debug)]
 pub(super) struct Table {
-    /// For recycled pages, and for blocks that are apart.
-    placers: [Placer; 2],
+    /// One for each home.
+    placers: [Placer; 3],
     entries: HashMap<u64, Entry, FxBuildHasher>,
     /// The pages that shards have.
     leases: HashMap<u64, Block, FxBuildHasher>,
@@ -78,14 +80,14 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) const EMPTY: Self = Self {
-        placers: [Placer::new(4096), Placer::new(4096)],
+        placers: [const { Placer::new(4096) }; 3],
         entries: HashMap::with_hasher(FxBuildHasher),
         leases: HashMap::with_hasher(FxBuildHasher),
         sums: Sums { live: 0, occupied: 0, untouched: 0, apart_bytes: 0, apart_blocks: 0 },
     };
 
-    pub(super) fn placer(&mut self, is_apart: bool) -> &mut Placer {
-        &mut self.placers[usize::from(is_apart)]
+    pub(super) fn placer(&mut self, home: Home) -> &mut Placer {
+        &mut self.placers[home as usize]
     }
 
     /// Makes room for one more block.
@@ -138,7 +140,7 @@ impl Table {
     /// Takes a whole page for a shard: the preferred one, if that is free.
     pub(super) fn lease(&mut self, preferred: Option<u64>) -> Option<u64> {
         self.leases.try_reserve(1).ok()?;
-        let placer = self.placer(false);
+        let placer = self.placer(Home::Recycled);
         let block = (preferred.and_then(|page| placer.place_at(page, PAGE)))
             .or_else(|| placer.place(PAGE, PAGE).map(|(block, _)| block))?;
         debug_assert_eq!(len(&pages_of(&block)), PAGE);
@@ -149,14 +151,14 @@ impl Table {
 
     pub(super) fn end_lease(&mut self, page: u64) {
         if let Some(block) = self.leases.remove(&page) {
-            self.placer(false).free(block);
+            self.placer(Home::Recycled).free(block);
         }
     }
 }
 
 impl Drop for Table {
     fn drop(&mut self) {
-        for entry in self.entries.values().filter(|entry| entry.traits.is_apart) {
+        for entry in self.entries.values().filter(|entry| entry.traits.home == Home::Apart) {
             // SAFETY: the mapping is the block's alone, and blocks do not outlive their pool.
             unsafe { unmap(&pages_of(&entry.block)) };
         }

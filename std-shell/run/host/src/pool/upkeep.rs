@@ -146,10 +146,10 @@ impl HostPool<'_> {
         if self.is_confined {
             return;
         }
-        let unwanted =
-            self.memory.idle_in_vacant_pages().saturating_sub(self.retention.allowance());
+        let vacant = self.memory.idle_in_vacant_pages() + self.plain.idle_in_vacant_pages();
+        let unwanted = vacant.saturating_sub(self.retention.allowance());
         if unwanted > 0 {
-            self.counting_releases(|pool| pool.memory.release_vacant(unwanted));
+            self.counting_releases(|pool| pool.release_vacant(unwanted));
         }
         if !self.retention.is_attended() && self.holdings().idle > UNATTENDED {
             self.counting_releases(Self::release_unattended);
@@ -161,9 +161,7 @@ impl HostPool<'_> {
     }
 
     fn release_unattended(&mut self) {
-        if self.memory.idle() > UNATTENDED {
-            self.memory.release_gaps(self.memory.idle() - UNATTENDED);
-        }
+        self.release_gaps((self.memory.idle() + self.plain.idle()).saturating_sub(UNATTENDED));
         if self.shards.total.idle > UNATTENDED {
             let vacant = self.memory.idle_in_vacant_pages();
             self.recall_chunks(u64::MAX, 0);
@@ -196,7 +194,20 @@ impl HostPool<'_> {
     fn release_whole_pages(&mut self, bytes: u64, kept_by_shards: u64) {
         let lacking = bytes.saturating_sub(self.memory.idle_in_vacant_pages());
         self.recall_chunks(lacking, kept_by_shards);
-        self.memory.release_vacant(bytes);
+        self.release_vacant(bytes);
+    }
+
+    /// Plain pages go first here and below, since no other block can have them.
+    fn release_vacant(&mut self, bytes: u64) {
+        let rest = bytes.saturating_sub(self.plain.idle_in_vacant_pages());
+        self.plain.release_vacant(bytes);
+        self.memory.release_vacant(rest);
+    }
+
+    fn release_gaps(&mut self, bytes: u64) {
+        let rest = bytes.saturating_sub(self.plain.idle() - self.plain.idle_in_vacant_pages());
+        self.plain.release_gaps(bytes);
+        self.memory.release_gaps(rest);
     }
 
     /// Gives back at least `bytes` of idle memory if there is that much: whole pages, and then gaps.
@@ -208,7 +219,7 @@ impl HostPool<'_> {
         let left = |pool: &Self| pool.holdings().idle.saturating_sub(target);
         self.counting_releases(|pool| {
             pool.release_whole_pages(bytes, 0);
-            pool.memory.release_gaps(left(pool));
+            pool.release_gaps(left(pool));
             if left(pool) > 0 {
                 pool.release_in_shards(Some(left(pool)));
             }

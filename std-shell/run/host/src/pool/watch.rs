@@ -151,6 +151,7 @@ impl HostPool<'_> {
         self.counting_releases(|pool| {
             pool.release_in_shards(None);
             pool.memory.release_old();
+            pool.plain.release_old();
             pool.recall_chunks(u64::MAX, 1);
         });
     }

@@ -19,16 +19,16 @@ fn range_of(start: usize, len: usize) -> Range<u64> {
 /// their block. It takes no lock.
 #[inline]
 pub fn note_altered(start: usize, len: usize) {
-    let (range, recycled) = (range_of(start, len), SHARED.directory.recycled());
-    if range.start < recycled.end && recycled.start < range.end {
+    let (range, lower) = (range_of(start, len), SHARED.directory.lower_half());
+    if range.start < lower.end && lower.start < range.end {
         SHARED.directory.note_altered(&range);
     }
 }
 
 /// Takes over the program's advice for or against huge pages, and says whether it did.
 pub fn advise_huge(start: usize, len: usize, is_wanted: bool) -> bool {
-    let (range, recycled) = (range_of(start, len), SHARED.directory.recycled());
-    let is_ours = recycled.start <= range.start && range.end <= recycled.end;
+    let (range, lower) = (range_of(start, len), SHARED.directory.lower_half());
+    let is_ours = lower.start <= range.start && range.end <= lower.end;
     if !is_ours || !range.start.is_multiple_of(os::small_page()) {
         return false;
     }

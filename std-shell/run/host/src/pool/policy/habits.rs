@@ -28,10 +28,11 @@ pub(crate) struct Habits {
     of_class: [Habit; 512],
     /// The bytes that have been seen written, in all.
     proofs: u64,
+    turns: u8,
 }
 
 impl Habits {
-    pub(crate) const NONE: Self = Self { of_class: [Habit::Unknown; 512], proofs: 0 };
+    pub(crate) const NONE: Self = Self { of_class: [Habit::Unknown; 512], proofs: 0, turns: 0 };
 
     pub(crate) fn of(&self, class: Class) -> Habit {
         self.of_class[usize::from(class.0)]
@@ -48,6 +49,12 @@ impl Habits {
 
     pub(crate) fn count_written(&mut self, bytes: u64) {
         self.proofs = self.proofs.saturating_add(bytes);
+    }
+
+    /// True for one call in eight.
+    pub(crate) fn takes_a_turn(&mut self) -> bool {
+        self.turns = (self.turns + 1) % 8;
+        self.turns == 0
     }
 
     /// A program that has filled less than this gains too little from huge pages to risk any.
