@@ -57,15 +57,16 @@ impl Placer {
         Some(self.0.place_at(address, size).ok()?.0)
     }
 
-    /// Places `size` bytes at the same offset in a page as `like`, with as many free behind.
+    /// Places `size` bytes at the same offset in a page as `like`. As many are left free on each
+    /// side, so that blocks which grow side by side move only as often as they double.
     pub fn place_like(&mut self, like: &Block, size: u64, page: u64) -> Option<Block> {
         check_request(size, page).ok()?;
         let pool = &mut self.0;
         pool.check_owner(like).expect("a block of this pool");
         let rounded = pool.round(size.max(1));
-        let index = pool.gaps.find((2 * rounded + page).min(MAX_OFFSET))?;
+        let index = pool.gaps.find((3 * rounded).saturating_add(page).min(MAX_OFFSET))?;
         let gap = pool.gaps.at(index);
-        let padding = like.address.wrapping_sub(gap.offset) % page;
+        let padding = rounded + like.address.wrapping_sub(gap.offset + rounded) % page;
         if padding + rounded > gap.size {
             return None;
         }

@@ -101,7 +101,7 @@ fn size(script: &mut Script) -> u64 {
     if script.flag() {
         return SMALL_PAGE + script.size(17);
     }
-    1 + script.size(22) + script.pick(&[0, 0, 0, 0, 3, 9, 9, 33, 70]) * MIB
+    SMALL_PAGE + script.size(22) + script.pick(&[0, 0, 0, 0, 3, 9, 9, 33, 70]) * MIB
 }
 
 impl<'a> Model<'a> {
@@ -206,6 +206,10 @@ impl<'a> Model<'a> {
     }
 
     fn check_refusal(&self, refusal: Refusal, size: u64) {
+        // The pool leaves these to glibc while that has holes for them, which other tests make.
+        if refusal == Refusal::Unable && size <= 32 * 1024 {
+            return;
+        }
         assert_eq!(refusal, Refusal::Limit);
         let most_needed = self.occupied() + size + 2 * SMALL_PAGE;
         assert!(self.limit.is_some_and(|limit| most_needed > limit), "{size} bytes fit");

@@ -7,7 +7,7 @@ use std::ptr;
 use std::time::Duration;
 
 use tenure::{KIB, MIB};
-use tenure_host::{Found, Growth, Heap, LARGE, Shared};
+use tenure_host::{Found, Growth, Heap, LARGE, Refusal, Shared};
 
 use crate::script::Script;
 
@@ -128,7 +128,11 @@ impl Program<'_> {
     fn make(&mut self, slot: usize, count: u64, size: u64, is_zeroed: bool, how: Use) {
         self.free_all_but(slot, 0);
         for _ in 0..count {
-            let start = self.heap.allocate(size, 16, is_zeroed).unwrap().addr().get() as u64;
+            let start = match self.heap.allocate(size, 16, is_zeroed) {
+                // It leaves these to glibc while that has holes for them, which other tests make.
+                Err(Refusal::Unable) if size <= 32 * KIB => continue,
+                outcome => outcome.unwrap().addr().get() as u64,
+            };
             ADDRESSES.set(self.shared.addresses());
             let mut block = Block { start, size, is_written: vec![false; (size / PAGE) as usize] };
             block.write(how);

@@ -93,6 +93,55 @@ static void sparse_blocks_that_grow(void) {
   }
 }
 
+static void mid_blocks_in_the_holes_of_small_ones(void) {
+  static char *blocks[240000];
+  for (int at = 0; at < 240000; at++) blocks[at] = filled(1000, 1);
+  for (int at = 0; at < 240000; at++)
+    if (at % 6) free(blocks[at]);
+  keep(40000, 5000, FILL);
+}
+
+static void small_blocks_in_the_holes_of_mid_ones(void) {
+  static char *blocks[50000];
+  for (int at = 0; at < 50000; at++) blocks[at] = filled(5000, 1);
+  for (int at = 0; at < 50000; at += 2) free(blocks[at]);
+  keep(100000, 1200, FILL);
+}
+
+static void sparse_blocks_that_shrink(void) {
+  for (int count = 0; count < 3000; count++)
+    CHECK(realloc(use(malloc(MIB), MIB, HEAD), count % 2 ? 60 * KIB : 100 * KIB));
+}
+
+static void growth_that_is_never_written(void) {
+  char *blocks[60];
+  for (int at = 0; at < 60; at++) blocks[at] = filled(256 * KIB, 1);
+  for (size_t size = 256 * KIB; size < 4 * MIB; size += size / 12)
+    for (int at = 0; at < 60; at++) CHECK((blocks[at] = realloc(blocks[at], size)));
+}
+
+static void an_advised_block_that_grows(void) {
+  char *block = memset(valloc(150 * MIB), 1, 150 * MIB);
+  CHECK(malloc(4 * MIB) && !madvise(block, 150 * MIB, MADV_DONTDUMP));
+  CHECK((block = realloc(block, 160 * MIB)) && is_all(block, 150 * MIB, 1));
+}
+
+static pthread_barrier_t turn;
+
+static void *churn_small_blocks(void *nothing) {
+  churn(14000, 2000);
+  pthread_barrier_wait(&turn);
+  return pause(), nothing;
+}
+
+/* glibc keeps more free heap for each thread once it has unmapped a large block, but not before. */
+static void threads_beside_a_kept_block(void) {
+  keep(1, 16 * MIB, FILL);
+  pthread_barrier_init(&turn, NULL, 2);
+  for (pthread_t thread, count = 0; count < 8; count++)
+    pthread_create(&thread, NULL, churn_small_blocks, NULL), pthread_barrier_wait(&turn);
+}
+
 static void a_mapping_after_a_cycle(void) {
   cycle(200 * MIB);
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
@@ -176,6 +225,12 @@ int main(int argc, char **argv) {
   CASE(large_blocks_in_the_gaps_of_mid_ones);
   CASE(mid_blocks_where_small_ones_were);
   CASE(sparse_blocks_that_grow);
+  CASE(mid_blocks_in_the_holes_of_small_ones);
+  CASE(small_blocks_in_the_holes_of_mid_ones);
+  CASE(sparse_blocks_that_shrink);
+  CASE(growth_that_is_never_written);
+  CASE(an_advised_block_that_grows);
+  CASE(threads_beside_a_kept_block);
   CASE(a_mapping_after_a_cycle);
   CASE(untouched_giants);
   CASE(generated);

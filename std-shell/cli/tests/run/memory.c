@@ -81,6 +81,31 @@ static void realloc_moves_pages(void) {
   CHECK(realloc(moved, MIB) == moved && resident() < 20 * MIB);
 }
 
+static void blocks_that_grow_side_by_side_seldom_move(void) {
+  char *blocks[8] = {0};
+  int moves = 0;
+  for (size_t size = 128 * KIB; size <= 8 * MIB; size += 16 * KIB)
+    for (int at = 0; at < 8; at++) {
+      uintptr_t old = (uintptr_t)blocks[at];
+      CHECK((blocks[at] = realloc(blocks[at], size)));
+      moves += (uintptr_t)blocks[at] != old;
+    }
+  CHECK(moves < 100);
+}
+
+static void a_half_used_buffer_is_recycled(void) {
+  char *blocks[100] = {0};
+  long before = 0;
+  for (unsigned round = 0, state = 1; round < 12000; round++) {
+    if (round == 8000) before = faults();
+    size_t at = rand_r(&state) % 100, size = 256 * KIB + rand_r(&state) % MIB;
+    free(blocks[at]);
+    memset(blocks[at] = malloc(size), 1, size / 2);
+  }
+  /* New pages for each would take 380,000. */
+  CHECK(faults() - before < 40000);
+}
+
 static void a_sleeping_program_gives_idle_memory_back(void) {
   size_t before = resident();
   free(filled(100 * MIB, 1));
@@ -243,6 +268,8 @@ int main(int argc, char **argv) {
   CASE(a_recycled_calloc_is_not_cleared_by_hand);
   CASE(a_warm_cycle_has_no_faults);
   CASE(realloc_moves_pages); /* options: --limit 300MiB */
+  CASE(blocks_that_grow_side_by_side_seldom_move);
+  CASE(a_half_used_buffer_is_recycled);
   CASE(a_sleeping_program_gives_idle_memory_back);
   CASE(large_gaps_go_back_while_the_program_works);
   CASE(mid_gaps_go_back_while_the_program_works);

@@ -40,6 +40,15 @@ static void a_strict_filter_of_its_own(void) {
   work();
 }
 
+static void a_filtered_program_gives_its_blocks_back(void) {
+  static char *blocks[5000];
+  for (int at = 0; at < 5000; at++) blocks[at] = filled(at % 50 ? 20 * KIB : MIB, 1);
+  CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, PROGRAM(no_threads)));
+  for (int at = 0; at < 5000; at++) free(blocks[at]);
+  CHECK(resident() < 20 * MIB);
+}
+
 static void a_probe_for_seccomp_changes_nothing(void) {
   CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) && errno == EFAULT);
   CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 1, NULL) && errno == EINVAL);
@@ -90,6 +99,35 @@ static void unshare_through_syscall(void) {
 
 static void *nothing(void *argument) { return argument; }
 
+static void *fork_a_child(void *nothing) {
+  pid_t child = fork();
+  if (!child) _exit(0);
+  return expect_success(child), nothing;
+}
+
+static int fork_from_a_thread(void *nothing) {
+  pthread_t thread;
+  alarm(60);
+  return pthread_create(&thread, NULL, fork_a_child, nothing) || pthread_join(thread, NULL);
+}
+
+static void a_child_of_clone_has_no_lock_of_ours(void) {
+  static char stack[MIB];
+  cycle(20 * MIB);
+  expect_success(clone(fork_from_a_thread, stack + MIB, SIGCHLD, NULL));
+}
+
+static void a_child_of_vfork_leaves_our_thread_alone(void) {
+  for (int round = 0; round < 5; round++) {
+    cycle(20 * MIB);
+    pid_t child = vfork();
+    if (!child) _exit(setgid(getgid()));
+    expect_success(child);
+  }
+  cycle(20 * MIB);
+  CHECK(status_of("Threads:") == 2);
+}
+
 static void one_thread_stays_one_to_glibc(void) {
   pthread_t thread;
   size_t before = resident();
@@ -131,6 +169,17 @@ static void many_blocks_between_holes(void) {
   cycle(20 * MIB);
 }
 
+/* The kernel joins no new mapping to one that was inherited. */
+static void many_blocks_freed_in_a_child(void) {
+  static char *blocks[100000];
+  for (int at = 0; at < 100000; at++) CHECK((blocks[at] = malloc(128 * KIB)));
+  for (int at = 0; at < 100000; at += 16) *blocks[at] = 1;
+  pid_t child = fork();
+  for (int at = 0; !child && at < 100000; at += 2) free(blocks[at]);
+  if (!child) _exit(mappings() > 45000);
+  expect_success(child);
+}
+
 /* Nothing is free above 2^39, as on a Raspberry Pi. It runs under a limit of 12 GiB. */
 static void few_addresses(void) {
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, count = 0;
@@ -146,15 +195,19 @@ static void few_addresses(void) {
 
 int main(int argc, char **argv) {
   CASE(a_strict_filter_of_its_own);
+  CASE(a_filtered_program_gives_its_blocks_back);
   CASE(a_probe_for_seccomp_changes_nothing);
   CASE(a_filter_that_the_library_does_not_hear_of);
   CASE(a_filter_that_outlasts_exec);
   CASE(all_memory_is_locked);
   CASE(children_of_bare_forks_allocate);
   CASE(unshare_through_syscall);
+  CASE(a_child_of_clone_has_no_lock_of_ours);
+  CASE(a_child_of_vfork_leaves_our_thread_alone);
   CASE(one_thread_stays_one_to_glibc);
   CASE(hooks_hear_of_pages_that_move_or_go);
   CASE(many_blocks_between_holes); /* except: overcommit cgroup */
+  CASE(many_blocks_freed_in_a_child); /* except: overcommit */
   CASE(few_addresses); /* options: --limit 12GiB; except: overcommit */
   return 2;
 }

@@ -3,6 +3,7 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
+use crate::os::memory::{copy, copy_nonzero};
 use crate::{Found, LARGE, MID, Refusal, process};
 
 /// The pool for requests of 4 KiB and more, and `S` for the rest.
@@ -41,30 +42,35 @@ impl<S: GlobalAlloc> Over<S> {
         // freed only once the bytes that both sizes have are in a new one.
         unsafe {
             let new = Layout::from_size_align_unchecked(size, old.align());
-            let is_other_kind = size < MID || size < LARGE && old.size() >= LARGE;
+            // A large block may be mostly untouched, and glibc would not copy it.
+            let is_large = old.size() >= LARGE;
+            let successor = || if is_large { self.alloc_zeroed(new) } else { self.alloc(new) };
+            let is_other_kind = size < MID || is_large && size < LARGE / 2;
             let moved = if process::size_of(block) == Found::Foreign {
-                // The system's allocator can move a large block without touching its pages.
-                let is_left = size < MID || old.size() >= LARGE;
-                match if is_left {
-                    Err(Refusal::Unable)
-                } else {
-                    process::allocate(size, old.align(), false)
-                } {
-                    Ok(moved) => moved.as_ptr(),
-                    Err(Refusal::Limit) => return ptr::null_mut(),
-                    Err(Refusal::Unable) => return self.insist(|it| it.realloc(block, old, size)),
+                let pooled =
+                    (size >= MID && !is_large).then(|| process::allocate(size, old.align(), false));
+                match pooled {
+                    Some(Ok(moved)) => moved.as_ptr(),
+                    Some(Err(Refusal::Limit)) => return ptr::null_mut(),
+                    _ => return self.insist(|system| system.realloc(block, old, size)),
                 }
-            } else if is_other_kind && let Some(smaller) = NonNull::new(self.alloc(new)) {
+            } else if is_other_kind && let Some(smaller) = NonNull::new(successor()) {
                 smaller.as_ptr()
             } else {
                 match process::resize(block, size, old.align()) {
                     Ok(resized) => return resized,
                     Err(Refusal::Limit) => return ptr::null_mut(),
-                    Err(Refusal::Unable) => self.alloc(new),
+                    Err(Refusal::Unable) => successor(),
                 }
             };
             if !moved.is_null() {
-                moved.copy_from_nonoverlapping(block, old.size().min(size));
+                let [from, to] = [block, moved].map(|it| it.expose_provenance() as u64);
+                let bytes = from..from + old.size().min(size) as u64;
+                if is_large {
+                    copy_nonzero(&bytes, to)
+                } else {
+                    copy(&bytes, to)
+                }
                 self.dealloc(block, old);
             }
             moved
@@ -79,14 +85,22 @@ unsafe impl<S: GlobalAlloc> GlobalAlloc for Over<S> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         let small = |system: &S| unsafe { system.alloc(layout) };
-        if layout.size() < MID { self.insist(small) } else { self.pooled(layout, false, small) }
+        if !process::may_serve(layout.size()) {
+            self.insist(small)
+        } else {
+            self.pooled(layout, false, small)
+        }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the same.
         let small = |system: &S| unsafe { system.alloc_zeroed(layout) };
-        if layout.size() < MID { self.insist(small) } else { self.pooled(layout, true, small) }
+        if !process::may_serve(layout.size()) {
+            self.insist(small)
+        } else {
+            self.pooled(layout, true, small)
+        }
     }
 
     #[inline]

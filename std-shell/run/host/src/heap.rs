@@ -8,12 +8,17 @@ use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use crate::os::thread::this_thread;
 use crate::os::{self, small_page};
-use crate::pool::{Chores, Directory, Gauge, HostPool, LARGE, MOST_SHARDS, Refusal, Shard, Want};
+use crate::pool::{
+    Chores, Directory, Gauge, HostPool, LARGE, MID, MOST_SHARDS, Refusal, Shard, Want,
+};
 use crate::sync::{Latch, Lock, Patience};
 
 /// The parts of a [`Heap`] that are used without the pool's lock.
+#[repr(C)]
 pub struct Shared {
     pub(crate) directory: Directory,
+    /// The least size that is worth asking for.
+    pub(crate) least_size: AtomicUsize,
     pub(crate) shards: [Lock<Shard>; MOST_SHARDS],
     /// The shard of each thread, by a hash of its number. All start with the first, and one moves on
     /// when it meets another there.
@@ -28,6 +33,7 @@ impl Shared {
     pub const fn new() -> Self {
         Self {
             directory: Directory::new(),
+            least_size: AtomicUsize::new(MID),
             shards: [const { Lock::new(Shard::new()) }; MOST_SHARDS],
             choices: [const { AtomicU8::new(0) }; 1024],
             users: [const { AtomicUsize::new(0) }; MOST_SHARDS],
@@ -192,8 +198,13 @@ impl<'a> Heap<'a> {
         if users[index].load(Relaxed) != thread {
             users[index].store(thread, Relaxed);
         }
-        (outcome.ok_or(Refusal::Unable)?)
-            .or_else(|_| self.request(|pool| pool.allocate_in_shard(index, size, align, is_zeroed)))
+        match outcome {
+            Some(Ok(address)) => Ok(address),
+            Some(Err(Want::Hole)) | None => Err(Refusal::Unable),
+            Some(Err(_)) => {
+                self.request(|pool| pool.allocate_in_shard(index, size, align, is_zeroed))
+            }
+        }
     }
 
     /// Frees the block at `address`. A pointer that is in the pool's memory and starts no block
@@ -210,7 +221,7 @@ impl<'a> Heap<'a> {
         };
         let shard = &self.shared.shards[index];
         let outcome = match shard.with(Patience::Endless, |shard| shard.free(address, directory)) {
-            Some(Err(Want::Leash | Want::Renewal)) => {
+            Some(Err(Want::Leash)) => {
                 core::hint::cold_path();
                 // SAFETY: passed on to the caller.
                 self.with_pool(|pool| unsafe { pool.free_in_shard(index, address) })

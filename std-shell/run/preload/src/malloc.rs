@@ -18,7 +18,7 @@ const POOL: Over<System> = Over(System);
 /// The layout of a request that is for the pool.
 #[inline(always)]
 fn for_pool(size: usize, align: usize) -> Option<Layout> {
-    if size < MID || !settings::is_serving() {
+    if !process::may_serve(size) || !settings::is_serving() {
         return None;
     }
     Layout::from_size_align(size, align).ok()

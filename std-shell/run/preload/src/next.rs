@@ -122,6 +122,7 @@ pub fn look_up() -> bool {
     if STATE.load(Acquire) == UNKNOWN && STATE.swap(LOOKING, Relaxed) == UNKNOWN {
         let errno = os::errno();
         fill_slots();
+        crate::figures::look_up();
         crate::threads::remember_code();
         STATE.store(KNOWN, Release);
         os::set_errno(errno);

@@ -1,6 +1,7 @@
 //! Calls outside the `malloc` family that the pool has to know of. Each is passed on as it is.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use libc::{gid_t, uid_t};
@@ -61,25 +62,47 @@ with_one_thread! {
     c"initgroups" initgroups(user: *const c_char, group: gid_t);
 }
 
-/// `clone` without `CLONE_VM` is a `fork` that runs no handlers. Its last three arguments are optional.
+type Entry = unsafe extern "C" fn(*mut c_void) -> c_int;
+
+/// Without `CLONE_VM` this is a `fork` that runs no handlers. The last three arguments are optional.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clone(
-    a: usize,
-    b: usize,
+    entry: Option<Entry>,
+    stack: usize,
     flags: c_int,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
+    argument: *mut c_void,
+    parent_id: usize,
+    thread_data: usize,
+    child_id: usize,
 ) -> c_int {
-    type Function = unsafe extern "C" fn(usize, usize, c_int, usize, usize, usize, usize) -> c_int;
+    type Function = unsafe extern "C" fn(
+        Option<Entry>,
+        usize,
+        c_int,
+        *mut c_void,
+        usize,
+        usize,
+        usize,
+    ) -> c_int;
+    unsafe extern "C" fn in_child(call: *mut c_void) -> c_int {
+        process::enter_cloned_child();
+        // SAFETY: the child has a copy of the parent's stack, and this is the program's own call.
+        unsafe {
+            let (entry, argument) = call.cast::<(Entry, *mut c_void)>().read();
+            entry(argument)
+        }
+    }
     // SAFETY: that is the function's type, and the caller's promises are the same.
-    let call = || unsafe {
-        core::mem::transmute::<*mut c_void, Function>(next_in(&CLONE, c"clone"))(
-            a, b, flags, c, d, e, f,
-        )
+    let call = |entry, argument| unsafe {
+        let function = core::mem::transmute::<*mut c_void, Function>(next_in(&CLONE, c"clone"));
+        function(entry, stack, flags, argument, parent_id, thread_data, child_id)
     };
-    if flags & libc::CLONE_VM == 0 { process::with_one_thread(call) } else { call() }
+    match entry.filter(|_| flags & libc::CLONE_VM == 0) {
+        Some(entry) => process::with_one_thread(|| {
+            call(Some(in_child), ptr::from_mut(&mut (entry, argument)).cast())
+        }),
+        None => call(entry, argument),
+    }
 }
 
 static CLONE: Slot = Slot::new(core::ptr::null_mut());

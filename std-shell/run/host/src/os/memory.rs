@@ -46,6 +46,14 @@ pub(crate) fn next_mapping() -> Option<u64> {
 
 /// Maps zeros in small pages at `range`, unless anything is there already.
 pub(crate) fn map(range: &Range<u64>) -> bool {
+    let is_mapped = map_as_usual(range);
+    if is_mapped {
+        advise_huge(range, false);
+    }
+    is_mapped
+}
+
+fn map_as_usual(range: &Range<u64>) -> bool {
     // SAFETY: this flag never replaces a mapping.
     let Ok(got) = (unsafe { mmap(range, libc::MAP_FIXED_NOREPLACE) }) else { return false };
     if got != range.start {
@@ -54,7 +62,6 @@ pub(crate) fn map(range: &Range<u64>) -> bool {
         unsafe { unmap_unheard(&(got..got + len(range))) };
         return false;
     }
-    advise_huge(range, false);
     true
 }
 
@@ -77,12 +84,15 @@ pub(crate) unsafe fn map_again(range: &Range<u64>) -> bool {
 /// The caller must have mapped both ranges. Nothing may need the bytes at `to`, or use `from`.
 pub(crate) unsafe fn remap(from: &Range<u64>, to: u64) -> bool {
     let (size, flags) = (len(from), (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64);
-    // SAFETY: passed on to the caller. Nothing else is mapped so near the pool's pages.
+    // SAFETY: passed on to the caller. The last calls are for a mapping that is new.
     unsafe {
         if call(libc::SYS_mremap, [from.start, size, size, flags, to]).is_err() {
             return mend(&(to..to + size));
         }
-        discard(from);
+        // This is for the hooks. The addresses are no longer ours until they are mapped again.
+        if map_as_usual(from) {
+            unmap(from);
+        }
     }
     true
 }
@@ -112,7 +122,16 @@ pub(crate) unsafe fn unmap(range: &Range<u64>) -> bool {
     }
 }
 
-/// As [`unmap`], with the one call that glibc would make, and past the hooks.
+/// As [`unmap`], with no other call, and not for a hidden thread.
+///
+/// # Safety
+/// As for [`unmap`].
+pub(crate) unsafe fn unmap_as_glibc_does(range: &Range<u64>) {
+    // SAFETY: passed on to the caller.
+    unsafe { libc::munmap(pointer(range.start), len(range) as usize) };
+}
+
+/// As [`unmap`], past the hooks.
 ///
 /// # Safety
 /// As for [`unmap`].
@@ -125,7 +144,7 @@ pub(crate) unsafe fn unmap_unheard(range: &Range<u64>) -> bool {
 ///
 /// # Safety
 /// The range must be the caller's, and nothing may need its bytes.
-unsafe fn discard(range: &Range<u64>) -> bool {
+pub(crate) unsafe fn discard(range: &Range<u64>) -> bool {
     // SAFETY: passed on to the caller.
     unsafe {
         if thread::is_hidden() {
@@ -153,6 +172,39 @@ pub(crate) unsafe fn release(range: &Range<u64>) {
 pub(crate) unsafe fn clear(range: &Range<u64>) {
     // SAFETY: passed on to the caller.
     unsafe { pointer::<u8>(range.start).write_bytes(0, len(range) as usize) };
+}
+
+/// Whether the bytes, which are at most 4 KiB, are all zero.
+///
+/// # Safety
+/// They must be readable, and no other thread may be writing them.
+pub(crate) unsafe fn is_zero(bytes: &Range<u64>) -> bool {
+    static ZEROS: [u8; 4096] = [0; 4096];
+    let size = core::hint::black_box(ZEROS[..len(bytes) as usize].len());
+    // SAFETY: both have that many bytes. C compares them, since some may be padding.
+    unsafe { libc::memcmp(pointer(bytes.start), ZEROS.as_ptr().cast(), size) == 0 }
+}
+
+/// Copies to memory that reads as zeros, and leaves alone what would get only zeros.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+pub(crate) unsafe fn copy_nonzero(from: &Range<u64>, to: u64) {
+    for piece in from.clone().step_by(4096).map(|start| start..from.end.min(start + 4096)) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if !is_zero(&piece) {
+                copy(&piece, to + (piece.start - from.start));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for `copy_nonoverlapping`.
+pub(crate) unsafe fn copy(from: &Range<u64>, to: u64) {
+    // SAFETY: passed on to the caller.
+    unsafe { pointer::<u8>(to).copy_from_nonoverlapping(pointer(from.start), len(from) as usize) };
 }
 
 /// Asks for huge pages, or forbids them. A kernel that has none refuses, which does no harm.

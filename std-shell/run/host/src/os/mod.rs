@@ -131,13 +131,20 @@ pub(crate) fn mapping_limit() -> u64 {
     addresses.min(data)
 }
 
-/// Has glibc give back the free pages of its own heaps.
-pub(crate) fn trim_system_heap() {
-    // SAFETY: any padding will do.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
+/// Has glibc give back the free pages of its own heaps, and returns the size of their holes.
+pub(crate) fn trim_system_heap() -> u64 {
+    cfg_if::cfg_if! {
+        if #[cfg(target_env = "gnu")] {
+            // SAFETY: any padding will do, and the figures are only read.
+            let figures = unsafe {
+                libc::malloc_trim(0);
+                libc::mallinfo()
+            };
+            (figures.fordblks as u32).saturating_sub(figures.keepcost as u32).into()
+        } else {
+            0
+        }
+    }
 }
 
 #[inline(always)]

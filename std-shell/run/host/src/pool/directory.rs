@@ -16,13 +16,17 @@ const MOST_ADDRESSES: u64 = 1 << 40;
 /// A word for each page of the lower half.
 const TABLE: u64 = MOST_ADDRESSES / 2 / PAGE * 4;
 
-/// A page's word. Its lowest byte is 0, or one more than the number of the shard that has the page.
-/// The rest is the span of it that the program has altered, in units of 4 KiB.
+/// A page's word. Above its lowest byte is the span that the program has lately altered, in units of
+/// 4 KiB.
 #[derive(Clone, Copy)]
 struct Word(u32);
 
 impl Word {
     const UNIT: u64 = 4096;
+    /// 0, or one more than the number of the shard that has the page.
+    const OWNER: u32 = 0x7f;
+    /// The pool has a record of earlier alterations.
+    const HAS_OLDER: u32 = 0x80;
 
     fn altered(self, page: u64) -> Range<u64> {
         let at = |unit: u32| page / PAGE * PAGE + u64::from(unit & 0xfff) * Self::UNIT;
@@ -95,12 +99,12 @@ impl Directory {
 
     #[inline(always)]
     pub(crate) fn shard_of(&self, address: u64) -> Option<usize> {
-        (self.word(address)?.load(Relaxed) as usize & 0xff).checked_sub(1)
+        ((self.word(address)?.load(Relaxed) & Word::OWNER) as usize).checked_sub(1)
     }
 
     pub(super) fn set_shard(&self, page: u64, shard: Option<usize>) {
         let owner = shard.map_or(0, |shard| shard as u32 + 1);
-        self.update(page, |word| word.0 & !0xff | owner);
+        self.update(page, |word| word.0 & !Word::OWNER | owner);
     }
 
     fn update(&self, page: u64, change: impl Fn(Word) -> u32) {
@@ -116,7 +120,9 @@ impl Directory {
     pub(crate) fn note_altered(&self, range: &Range<u64>) {
         let lower = self.lower_half();
         let end = range.end.min(lower.end).next_multiple_of(os::small_page());
-        for part in parts(&(range.start.max(lower.start)..end)) {
+        for part in
+            parts(&(range.start.max(lower.start) / os::small_page() * os::small_page()..end))
+        {
             self.update(part.start, |word| match word.altered(part.start) {
                 old if old.is_empty() => word.with_altered(&part),
                 old => word.with_altered(&(old.start.min(part.start)..old.end.max(part.end))),
@@ -124,28 +130,23 @@ impl Directory {
         }
     }
 
+    /// `false` means that the program is not known to have altered `part`, within the page in which that starts.
     #[inline]
-    pub(crate) fn is_altered(&self, range: &Range<u64>) -> bool {
-        parts(range).any(|part| {
-            let word = self.word(part.start).map_or(0, |word| word.load(Relaxed));
-            let altered = Word(word).altered(part.start);
-            altered.start < part.end && part.start < altered.end
-        })
+    pub(crate) fn may_be_altered(&self, part: &Range<u64>) -> bool {
+        let word = self.word(part.start).map_or(0, |word| word.load(Relaxed));
+        let news = Word(word).altered(part.start);
+        word & Word::HAS_OLDER != 0 || news.start < part.end && part.start < news.end
     }
 
-    /// Notes that these pages have been mapped anew.
-    pub(super) fn note_renewed(&self, range: &Range<u64>) {
-        for part in parts(range) {
-            self.update(part.start, |word| {
-                let mut span = word.altered(part.start);
-                if part.start <= span.start {
-                    span.start = span.start.max(part.end);
-                } else if span.end <= part.end {
-                    span.end = span.end.min(part.start);
-                }
-                word.with_altered(&span)
-            });
-        }
+    /// The span of a page that was altered since the last call. The pool keeps the record from now on.
+    pub(super) fn take_news(&self, page: u64) -> Range<u64> {
+        let take = |word| Some(word & Word::OWNER | Word::HAS_OLDER);
+        let old = self.word(page).and_then(|word| word.try_update(Relaxed, Relaxed, take).ok());
+        Word(old.unwrap_or(0)).altered(page)
+    }
+
+    pub(super) fn note_unaltered(&self, page: u64) {
+        self.update(page, |word| word.0 & !Word::HAS_OLDER);
     }
 }
 

@@ -5,12 +5,10 @@ use core::ops::Range;
 use tenure_core::MIB;
 
 use super::homes::Home;
-use super::memory::{page_at, parts};
 use super::policy::Class;
 use super::survey::{TRIFLE, is_filled};
 use super::table::{Entry, Traits, pages_of};
 use super::{GIANT, HostPool};
-use crate::os::PAGE;
 use crate::os::memory::{self as system, len};
 
 impl HostPool<'_> {
@@ -27,18 +25,16 @@ impl HostPool<'_> {
         self.observers.trace_free(address);
         let pages = pages_of(&block);
         self.end_loans(address, &pages);
-        let is_altered = || self.shared.directory.is_altered(&pages);
-        if self.is_confined
-            && (traits.home == Home::Apart || traits.is_mapped_by_glibc || is_altered())
-        {
-            // The pool could not map these addresses again, so they stay taken.
+        if self.is_confined {
+            // The pool cannot map these addresses again, so they stay taken.
             // SAFETY: passed on to the caller.
-            unsafe { system::unmap_unheard(&pages) };
+            unsafe { system::unmap_as_glibc_does(&pages) };
             return true;
         }
         // SAFETY: passed on to the caller.
         unsafe { self.take_over(&pages, &traits) };
         self.glibc.note_free(traits.size);
+        self.raise_trim_threshold(traits.size);
         self.unplace(block, traits.home);
         self.settle();
         true
@@ -91,7 +87,7 @@ impl HostPool<'_> {
         self.memory_at(pages.start).vacate(pages);
         let idle = self.holdings().idle;
         // SAFETY: passed on to the caller.
-        unsafe { self.undo_alterations(pages, traits) };
+        unsafe { self.undo_alterations(pages, traits.is_mapped_by_glibc) };
         let is_released = match traits.home {
             Home::Plain => traits.is_mapped_by_glibc,
             _ => is_sparse && !is_scratch,
@@ -101,41 +97,5 @@ impl HostPool<'_> {
         } else {
             self.note_given_back(idle - self.holdings().idle);
         }
-    }
-
-    /// The library hears of most changes, but not of those made with a bare system call, and a Rust
-    /// program's allocator hears of none. So it distrusts every block that glibc would unmap.
-    ///
-    /// # Safety
-    /// Nothing may need the bytes.
-    unsafe fn undo_alterations(&mut self, pages: &Range<u64>, traits: &Traits) {
-        let whole = pages.start.next_multiple_of(PAGE)..pages.end / PAGE * PAGE;
-        let is_altered = self.shared.directory.is_altered(pages);
-        // SAFETY: passed on to the caller.
-        unsafe {
-            if is_altered || traits.is_mapped_by_glibc && len(pages) < GIANT {
-                self.renew(pages);
-            } else if traits.is_mapped_by_glibc {
-                // Every giant block comes here, so its pages have to be kept.
-                system::remove_guards(pages);
-                for end in parts(pages).filter(|part| len(part) < PAGE) {
-                    if !system::is_one_mapping(&page_at(end.start)) {
-                        self.renew(&end);
-                    }
-                }
-                if !system::restore(&whole) {
-                    self.renew(&whole);
-                }
-            }
-        }
-    }
-
-    /// # Safety
-    /// Nothing may need the bytes.
-    pub(super) unsafe fn renew(&mut self, pages: &Range<u64>) {
-        // SAFETY: passed on to the caller.
-        unsafe { self.memory_at(pages.start).renew(pages) };
-        self.shared.directory.note_renewed(pages);
-        self.memory_at(pages.start).release(pages);
     }
 }

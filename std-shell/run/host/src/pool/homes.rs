@@ -52,7 +52,6 @@ impl Glibc {
 impl HostPool<'_> {
     pub(super) fn home_for(&self, class: Class, size: u64, is_zeroed: bool) -> Home {
         let is_doubted = match self.habits.of(class) {
-            _ if self.is_confined => false,
             Habit::Filled => false,
             Habit::Sparse => true,
             Habit::Unknown if is_zeroed && size > self.account.most_trusted() => true,
@@ -76,9 +75,7 @@ impl HostPool<'_> {
     }
 
     pub(super) fn map(&mut self, pages: &Range<u64>, home: Home) -> bool {
-        if self.is_confined {
-            self.memory.idle_in(pages) == len(pages)
-        } else if home == Home::Apart {
+        if home == Home::Apart {
             self.memory.calls += 1;
             system::map(pages)
         } else {
@@ -111,7 +108,7 @@ impl HostPool<'_> {
         let top = gap.start..self.glibc.top;
         let is_due =
             gap.end >= top.end && len(&top) > 2 * self.glibc.largest_unmapped + super::LARGE as u64;
-        if home == Home::Plain && is_due && !self.is_confined {
+        if home == Home::Plain && is_due {
             self.plain.release(&top);
             self.glibc.top = top.start;
         }

@@ -102,9 +102,6 @@ impl HostPool<'_> {
     /// so its table must be whole.
     pub(super) fn terms(&mut self, class: Class, home: Home, bytes: u64, is_zeroed: bool) -> Terms {
         let mut terms = Terms { class, is_zeroed, trusted: 0, revocable: 0, risks_huge: false };
-        if self.is_confined {
-            return Terms { trusted: u64::MAX, ..terms };
-        }
         self.before_request(bytes);
         if home != Home::Recycled {
             return terms;
@@ -119,7 +116,7 @@ impl HostPool<'_> {
         terms.trusted = trusted;
         terms.risks_huge = is_reliable && self.risks_huge_pages();
         let is_divisible = bytes >= Revocable::MARKS * small_page();
-        if trusted < bytes && is_divisible && self.holdings().idle > 0 {
+        if trusted < bytes && is_divisible && self.holdings().idle > 0 && !self.loans.is_full() {
             terms.revocable = self.revocable_room(bytes, trusted);
         }
         terms

@@ -24,14 +24,18 @@ impl HostPool<'_> {
         self.system.bytes.unwrap_or(0).max(0) as u64
     }
 
+    pub(super) fn counts_system_heap(&self) -> bool {
+        self.system.bytes.is_some()
+    }
+
     /// Whether the figures are to be close to exact.
     pub(super) fn is_counting(&self) -> bool {
-        self.limit.is_some() || self.system.bytes.is_some()
+        self.limit.is_some() || self.counts_system_heap()
     }
 
     /// Whether the process is to be told when it passes its limit by another route.
     pub(super) fn guards_limit(&self) -> bool {
-        self.limit.is_some() && self.system.bytes.is_some() && self.system.next_look < u64::MAX
+        self.limit.is_some() && self.counts_system_heap() && self.system.next_look < u64::MAX
     }
 
     /// The part of what is held that the pool cannot give back.

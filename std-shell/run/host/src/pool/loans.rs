@@ -49,9 +49,16 @@ impl Revocable {
     }
 
     pub(super) fn look(&mut self) {
+        self.look_until(Self::MARKS);
+    }
+
+    /// Stops at this many marks that are still there.
+    fn look_until(&mut self, mut misses: u64) {
         for mark in 0..Self::MARKS {
-            if self.unwritten >> mark & 1 == 1 && self.mark.is_overwritten(self.place(mark)) {
-                self.unwritten &= !(1 << mark);
+            if misses > 0 && self.unwritten >> mark & 1 == 1 {
+                let is_written = self.mark.is_overwritten(self.place(mark));
+                self.unwritten &= !(u32::from(is_written) << mark);
+                misses -= u64::from(!is_written);
             }
         }
     }
@@ -63,7 +70,7 @@ pub(super) struct Loans {
     revocable: Vec<Revocable>,
     pub(super) trusted_bytes: u64,
     pub(super) revocable_bytes: u64,
-    /// Whether there is any that no audit has looked at.
+    /// Whether there is a probe that no audit has looked at.
     pub(super) has_news: bool,
 }
 
@@ -81,6 +88,11 @@ impl Loans {
         self.probes.try_reserve(probes as usize).is_ok() && self.revocable.try_reserve(1).is_ok()
     }
 
+    /// Each free looks through them all.
+    pub(super) fn is_full(&self) -> bool {
+        self.revocable.len() >= 512
+    }
+
     pub(super) fn trust(&mut self, probe: Probe, class: Class) {
         if self.probes.len() < self.probes.capacity() {
             self.probes.push((probe, class));
@@ -96,7 +108,7 @@ impl Loans {
 
     pub(super) fn mark_ready(&mut self, start: u64) {
         if let Some(loan) = self.revocable.iter_mut().rfind(|loan| loan.pages.start == start) {
-            (loan.is_ready, self.has_news) = (true, true);
+            loan.is_ready = true;
         }
     }
 
@@ -106,11 +118,6 @@ impl Loans {
         probes.fold([0; 2], |[all, stale], (probe, _)| {
             [all + probe.bytes(), stale + u64::from(probe.is_stale()) * probe.bytes()]
         })
-    }
-
-    pub(super) fn trusted_in(&self, pages: &Range<u64>) -> u64 {
-        let inside = self.probes.iter().filter(|(probe, _)| pages.contains(&probe.at));
-        inside.map(|(probe, _)| probe.bytes()).sum()
     }
 
     /// Strikes off what has been written.
@@ -125,7 +132,8 @@ impl Loans {
         self.revocable.retain_mut(|loan| {
             loan.audits += u32::from(loan.is_ready);
             if probe::is_due(loan.audits) && loan.is_ready {
-                loan.look();
+                // An audit may come before the program has begun to fill the block.
+                loan.look_until(if loan.unwritten == u32::MAX { 1 } else { 4 });
             }
             if loan.unwritten == 0 {
                 habits.note_filled(loan.class, len(&loan.pages));

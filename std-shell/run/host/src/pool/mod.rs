@@ -5,6 +5,7 @@
 //! - `homes`, `lending`, `resize`, `freeing`, `supervision` and `upkeep` carry its decisions out;
 //! - `observers` keep the figures and the trace.
 
+mod alterations;
 mod directory;
 mod freeing;
 mod homes;
@@ -20,6 +21,7 @@ mod revocation;
 mod shard;
 mod supervision;
 mod survey;
+mod system_heap;
 mod table;
 mod upkeep;
 mod watch;
@@ -85,7 +87,8 @@ pub struct HostPool<'a> {
     limit: Option<u64>,
     system: limit::SystemHeap,
     glibc: Glibc,
-    /// The pool makes no call but `munmap`, so it serves only what fits the memory that it has.
+    neighbour: system_heap::Neighbour,
+    /// The pool makes no call but `munmap`, and serves only what fits in the shards.
     is_confined: bool,
     first_filters: Option<u32>,
     pub(crate) observers: Observers,
@@ -114,6 +117,7 @@ impl<'a> HostPool<'a> {
             limit: None,
             system: limit::SystemHeap::UNCOUNTED,
             glibc: Glibc::NEW,
+            neighbour: system_heap::Neighbour::NEW,
             is_confined: false,
             first_filters: None,
             observers: Observers::NEW,
@@ -175,7 +179,6 @@ impl<'a> HostPool<'a> {
             Traits { size, class, home, is_mapped_by_glibc, untouched: 0, shows_writes: true };
         self.provide(&pages, address, &mut traits, terms, chores);
         self.enter(address, Entry { block, traits }, &pages);
-        self.raise_trim_threshold(size);
         Ok(address)
     }
 
@@ -208,8 +211,8 @@ impl<'a> HostPool<'a> {
     fn admit(&mut self, size: u64, growth: u64) -> Result<(), Refusal> {
         self.check_limit(size, growth)?;
         // The system's allocator can move a block without needing its addresses twice.
-        let is_too_large = size >= GIANT && !self.is_confined && size > share_of_addresses();
-        if is_too_large && self.limit.is_none() || !self.table.reserve() {
+        let is_too_large = || size >= GIANT && self.limit.is_none() && size > share_of_addresses();
+        if self.is_confined || is_too_large() || !self.table.reserve() {
             return Err(Refusal::Unable);
         }
         self.expect_request(size);
@@ -258,7 +261,7 @@ impl<'a> HostPool<'a> {
 
     /// Whether the program has installed a seccomp filter since the pool opened.
     pub(crate) fn has_gained_a_filter(&self) -> bool {
-        self.memory.start != 0 && os::inspect::seccomp_filters() > self.first_filters
+        self.first_filters.is_some() && os::inspect::seccomp_filters() > self.first_filters
     }
 
     /// Makes no call from now on that glibc's allocator would not.
@@ -273,6 +276,8 @@ impl<'a> HostPool<'a> {
     pub(crate) fn enter_child(&mut self) {
         // The child has yet to touch the parent's files, so it needs less.
         self.account = Account::NEW;
+        self.memory.enter_child();
+        self.plain.enter_child();
         self.observe_child();
     }
 }

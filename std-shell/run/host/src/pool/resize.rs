@@ -7,11 +7,10 @@ use tenure_core::Block;
 use super::homes::Home;
 use super::lending::Chores;
 use super::memory::parts;
-use super::survey::is_filled;
 use super::table::{Entry, Traits, footprint, pages_of};
 use super::{HostPool, Refusal};
 use crate::os::memory::{self as system, len};
-use crate::os::{PAGE, pointer, small_page};
+use crate::os::{PAGE, small_page};
 
 impl HostPool<'_> {
     /// Changes the size of a block, but for the chores, and returns where it is then.
@@ -34,9 +33,6 @@ impl HostPool<'_> {
             return unsafe { self.shrink(address, size, old.start + bytes..old.end) };
         }
         self.admit(size, growth)?;
-        if self.is_confined {
-            return Err(Refusal::Unable);
-        }
         let terms = self.terms(class, home, growth, false);
         let (mut entry, left) = match self.grow_in_place(address, bytes) {
             Some(entry) => (entry, None),
@@ -98,13 +94,9 @@ impl HostPool<'_> {
     }
 
     fn place_successor(&mut self, old: &Entry, bytes: u64, align: u64) -> Result<Block, Refusal> {
-        let placer = self.table.placer(old.traits.home);
-        // A smaller block has few whole pages to move, and is better placed by best fit.
-        let placed = if old.block.size() >= 4 * PAGE && align <= PAGE {
-            placer.place_like(&old.block, bytes, PAGE)
-        } else {
-            placer.place(bytes, align.max(small_page())).map(|(block, _)| block)
-        };
+        // Whole pages can be moved if they line up. A smaller block has few of them.
+        let unit = align.max(if old.block.size() >= 4 * PAGE { PAGE } else { small_page() });
+        let placed = self.table.placer(old.traits.home).place_like(&old.block, bytes, unit);
         self.mapped(placed, old.traits.home)
     }
 
@@ -126,7 +118,7 @@ impl HostPool<'_> {
             return Err(Refusal::Unable);
         };
         let (from, to) = (pages_of(&old.block), pages_of(&block));
-        let is_altered = self.shared.directory.is_altered(&from);
+        let is_altered = self.is_altered(&from);
         // SAFETY: the old block is given up, and nothing has seen the new one.
         unsafe {
             if is_altered || old.traits.is_mapped_by_glibc || old.traits.home == Home::Apart {
@@ -135,9 +127,8 @@ impl HostPool<'_> {
             if old.traits.home == Home::Apart {
                 self.move_apart(&from, to.start);
             } else {
-                let is_dense = self.is_dense(&from, old.traits.untouched);
-                self.move_shared(&from, &to, is_dense, !is_altered);
-                old.traits.untouched = if is_dense { 0 } else { len(&from) };
+                old.traits.untouched =
+                    self.move_shared([&from, &to], old.traits.untouched, !is_altered);
             }
         }
         Ok((Entry { block, traits: old.traits }, Some(old)))
@@ -175,37 +166,26 @@ impl HostPool<'_> {
             if !moves(&part, target) {
                 // SAFETY: passed on to the caller.
                 unsafe {
-                    copy_nonzero(&part, target);
+                    system::copy_nonzero(&part, target);
                     system::unmap(&part);
                 }
             }
         }
     }
 
-    /// Whether nearly all of a block has been written.
-    fn is_dense(&mut self, pages: &Range<u64>, mut untouched: u64) -> bool {
-        if !is_filled(untouched, pages) {
-            untouched = self.untouched_in(pages).unwrap_or(untouched);
-        }
-        if !is_filled(self.loans.trusted_in(pages), pages) {
-            self.loans.audit(&mut self.habits);
-        }
-        is_filled(untouched + self.loans.trusted_in(pages), pages)
-    }
-
-    /// Moves whole pages where they line up, and copies the rest.
+    /// Moves whole pages where they line up, and copies the rest. Returns how much may be untouched.
     ///
     /// # Safety
     /// Both must be mapped and unused by anything else. `old` is given up.
     unsafe fn move_shared(
         &mut self,
-        old: &Range<u64>,
-        new: &Range<u64>,
-        is_dense: bool,
+        [old, new]: [&Range<u64>; 2],
+        untouched: u64,
         may_carry: bool,
-    ) {
+    ) -> u64 {
         // What is copied of an unwritten page is as much waste as the page was.
         self.loans.follow(old, new.start);
+        let mut found = 0;
         for part in parts(old) {
             let target = part.start - old.start + new.start..part.end - old.start + new.start;
             let lines_up = len(&part) == PAGE && target.start.is_multiple_of(PAGE);
@@ -215,40 +195,61 @@ impl HostPool<'_> {
                     && may_carry
                     && self.memory_at(part.start).carry(part.start, target.start)
                 {
+                    found += PAGE;
                     continue;
                 }
-                if is_dense {
-                    if target.start < self.plain.start {
-                        self.fetch_pages(&target, new);
-                    }
-                    let missed = len(&target) - self.memory_at(target.start).occupy(&target);
-                    self.retention.count_missed(missed);
-                    self.note_growth(missed);
-                    copy(&part, target.start);
-                } else {
-                    self.memory_at(target.start).discard(&target);
-                    self.memory_at(target.start).occupy(&target);
-                    copy_nonzero(&part, target.start);
+                let empty =
+                    if untouched == 0 { 0 } else { self.untouched_in(&part).unwrap_or(PAGE) };
+                found += empty;
+                self.copy_part(&part, &target, empty, new);
+                if lines_up {
+                    // A large block must not be resident twice.
+                    system::discard(&part);
                 }
             }
         }
+        found.min(untouched)
     }
-}
 
-unsafe fn copy(from: &Range<u64>, to: u64) {
-    // SAFETY: passed on to the caller.
-    unsafe { pointer::<u8>(to).copy_from_nonoverlapping(pointer(from.start), len(from) as usize) };
-}
-
-/// Copies to pages that read as zeros, and leaves those untouched that would get only zeros.
-unsafe fn copy_nonzero(from: &Range<u64>, to: u64) {
-    static ZEROS: [u8; 4096] = [0; 4096];
-    for start in from.clone().step_by(ZEROS.len()) {
-        // SAFETY: both have that many bytes. C compares them, since some may be padding.
+    /// Copies `part`, of which `empty` bytes are untouched, to `target` in the block at `new`.
+    ///
+    /// # Safety
+    /// As for [`Self::move_shared`].
+    unsafe fn copy_part(
+        &mut self,
+        part: &Range<u64>,
+        target: &Range<u64>,
+        empty: u64,
+        new: &Range<u64>,
+    ) {
+        if empty < len(part) / 2 && target.start < self.plain.start {
+            self.fetch_pages(target, new);
+        }
+        let (memory, unit) = (self.memory_at(target.start), small_page());
+        // SAFETY: the page is in the old block.
+        let is_zero = |page: u64| {
+            (page..page + unit).step_by(4096).all(|at| unsafe {
+                let start = at - target.start + part.start;
+                system::is_zero(&(start..start + 4096))
+            })
+        };
+        let mut pages = target.clone().step_by(unit as usize);
+        while empty > 0
+            && let Some(start) = pages.find(|&page| is_zero(page))
+        {
+            memory.discard(&(start..pages.find(|&page| !is_zero(page)).unwrap_or(target.end)));
+        }
+        let missed = (len(target) - memory.occupy(target)).saturating_sub(empty);
+        self.retention.count_missed(missed);
+        self.note_growth(missed);
+        // SAFETY: passed on to the caller. A page that is left out has just been discarded.
         unsafe {
-            let size = core::hint::black_box(ZEROS.len());
-            if libc::memcmp(pointer(start), ZEROS.as_ptr().cast(), size) != 0 {
-                copy(&(start..start + size as u64), to + (start - from.start));
+            if empty == 0 {
+                return system::copy(part, target.start);
+            }
+            for to in target.clone().step_by(unit as usize).filter(|&page| !is_zero(page)) {
+                let start = to - target.start + part.start;
+                system::copy(&(start..start + unit), to);
             }
         }
     }

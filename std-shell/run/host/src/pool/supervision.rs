@@ -6,13 +6,12 @@ use core::ops::Range;
 
 use tenure_core::{KIB, MIB};
 
-use super::homes::Home;
 use super::memory::{Size, page_at, pages_inside};
 use super::shard::{Leash, Shard, Tally, Want};
 use super::survey::{TRIFLE, is_filled};
 use super::{HostPool, Refusal};
 use crate::os::PAGE;
-use crate::os::memory::len;
+use crate::os::memory::{len, unmap_as_glibc_does};
 use crate::sync::Patience;
 
 pub(crate) const MOST_SHARDS: usize = 32;
@@ -81,7 +80,8 @@ impl HostPool<'_> {
         let share = (self.account.most_trusted() / 2).saturating_sub(self.shards.total.trusted);
         let grant = (share.min(self.trust_left()) / 2).min(2 * MIB);
         Leash {
-            occupied: tally.occupied.saturating_sub(drift)..ceiling,
+            live: tally.live.saturating_sub(drift)..tally.live + drift,
+            occupied: ceiling,
             held: tally.held() + drift,
             trusted: if self.is_confined { u64::MAX / 64 } else { tally.trusted + grant },
             stride,
@@ -97,7 +97,7 @@ impl HostPool<'_> {
         let outcome = self.with_shard(index, |pool, shard| {
             shard.leash.trusted = 0;
             pool.hear(index, shard);
-            shard.leash = Leash { occupied: 0..u64::MAX, ..pool.leash_for(shard) };
+            shard.leash = Leash { live: 0..u64::MAX, occupied: u64::MAX, ..pool.leash_for(shard) };
             let result = work(pool, shard);
             shard.leash.trusted = 0;
             pool.hear(index, shard);
@@ -132,13 +132,18 @@ impl HostPool<'_> {
                     return Ok(address);
                 }
                 Err(Want::Records) => self.with_shard(index, |_, it| it.reserve()) == Some(true),
-                Err(Want::Room) => may_lease && self.lease_chunk(index).is_some(),
+                Err(Want::Room) => {
+                    may_lease
+                        && !self.is_confined
+                        && !self.leaves_to_system_heap(size)
+                        && self.lease_chunk(index).is_some()
+                }
                 Err(Want::Trust(_)) if !core::mem::replace(&mut has_audited, true) => {
                     self.audit_if_worthwhile();
                     true
                 }
                 Err(Want::Trust(page)) => self.trim_chunk(index, page),
-                Err(Want::Leash | Want::Renewal | Want::Block) => false,
+                Err(Want::Leash | Want::Hole | Want::Renewal | Want::Block) => false,
             };
             if !is_helped {
                 return Err(Refusal::Unable);
@@ -179,14 +184,22 @@ impl HostPool<'_> {
         self.supervise(index, |pool, shard| {
             let pages = pages_inside(&shard.bytes_of(address).ok_or(Want::Block)?);
             pool.observers.trace_free(address);
-            if pool.shared.directory.is_altered(&pages) {
+            if pool.is_altered(&pages) {
                 if pool.is_confined {
                     return Err(Want::Renewal);
                 }
                 // SAFETY: passed on to the caller.
                 unsafe { pool.renew(&pages) };
             }
-            shard.free_renewed(address);
+            shard.free_checked(address)?;
+            while pool.is_confined
+                && let Some((page, _)) = shard.remove_chunk()
+            {
+                // The pool cannot map these addresses again, so they stay leased.
+                pool.shared.directory.set_shard(page, None);
+                // SAFETY: no block has any of the page.
+                unsafe { unmap_as_glibc_does(&page_at(page)) };
+            }
             Ok(())
         })?;
         self.settle();
@@ -198,7 +211,7 @@ impl HostPool<'_> {
             self.recall_chunks(PAGE, 1);
         }
         let page = self.table.lease(self.memory.warmest_page())?;
-        if !self.map(&page_at(page), Home::Recycled) {
+        if !self.memory.map(&page_at(page)) {
             self.table.end_lease(page);
             return None;
         }
@@ -210,7 +223,6 @@ impl HostPool<'_> {
             && has_trust
             && found.size != Size::Huge
             && !found.stays_small
-            && !self.is_confined
             && self.risks_huge_pages()
             && self.memory.enlarge(page)
         {
@@ -251,7 +263,7 @@ impl HostPool<'_> {
 
     /// Gives back a page that a shard has left, unless it is fit to be recycled.
     fn check_chunk(&mut self, page: &Range<u64>, untouched: u64) {
-        let is_unfit = self.shared.directory.is_altered(page)
+        let is_unfit = self.is_altered(page)
             || untouched >= TRIFLE
                 && !is_filled(self.untouched_in(page).unwrap_or(untouched), page);
         if is_unfit && self.memory.is_mapped(page.start) {
@@ -260,7 +272,6 @@ impl HostPool<'_> {
             unsafe { self.renew(page) };
             self.note_given_back(idle - self.memory.idle());
         }
-        self.shared.directory.note_renewed(page);
     }
 
     /// There is no trust left, so the top of a chunk goes back, as that of glibc's heap would.

@@ -1,41 +1,25 @@
 //! Keeps the account true, and gives back what it does not allow.
 
-use alloc::vec::Vec;
-
 use tenure_core::MIB;
 
 use super::loans::Revocable;
 use super::policy::{Pace, UNATTENDED};
 use super::{Gauge, HostPool};
-use crate::os;
 
 #[derive(Debug)]
 pub(super) struct Upkeep {
     gauge: Gauge,
-    /// The bytes of new memory since the last review, and since glibc's heap was trimmed.
+    /// The bytes of new memory since the last review.
     unreviewed: u64,
-    untrimmed: u64,
     /// The bytes that were asked for since the last audit.
     unaudited: u64,
     has_grown: bool,
     pub(super) surveys: Pace,
-    trims: Pace,
-    shown_to_glibc: u64,
 }
 
 impl Upkeep {
     pub(super) const fn new(gauge: Gauge) -> Self {
-        let (surveys, trims) = (Pace::NEW, Pace::NEW);
-        Self {
-            gauge,
-            unreviewed: 0,
-            untrimmed: 0,
-            unaudited: 0,
-            has_grown: false,
-            surveys,
-            trims,
-            shown_to_glibc: 0,
-        }
+        Self { gauge, unreviewed: 0, unaudited: 0, has_grown: false, surveys: Pace::NEW }
     }
 
     pub(super) fn count_requested(&mut self, bytes: u64) {
@@ -47,7 +31,7 @@ impl HostPool<'_> {
     /// Notes that blocks were given `bytes` for which the pool had no idle pages.
     pub(super) fn note_growth(&mut self, bytes: u64) {
         self.upkeep.unreviewed += bytes;
-        self.upkeep.untrimmed += bytes;
+        self.neighbour.untrimmed += bytes;
         self.upkeep.has_grown |= bytes > 0;
     }
 
@@ -84,33 +68,6 @@ impl HostPool<'_> {
         }
         self.settle();
         self.note_peaks();
-    }
-
-    /// glibc would have put the pool's new blocks where it has freed small ones.
-    fn trim_system_heap(&mut self) {
-        let step = self.account.slack() / 4;
-        if self.upkeep.untrimmed < step {
-            return;
-        }
-        let start = os::now();
-        if self.upkeep.trims.is_due(start) {
-            self.upkeep.untrimmed = 0;
-            os::trim_system_heap();
-            self.upkeep.trims.note_run(start, os::now());
-        }
-    }
-
-    /// glibc keeps twice as much free heap as the largest block that it has unmapped, up to 32 MiB.
-    /// If it saw none of the large ones, it would shrink and regrow its heap all the time.
-    pub(super) fn raise_trim_threshold(&mut self, size: u64) {
-        let size = (1 << size.max(1).ilog2()).min(16 * MIB);
-        if cfg!(target_env = "gnu") && size > self.upkeep.shown_to_glibc && !self.is_confined {
-            self.upkeep.shown_to_glibc = size;
-            // A request from inside the pool goes to the system's allocator.
-            let mut block = Vec::<u8>::new();
-            let _ = block.try_reserve_exact(size as usize);
-            core::hint::black_box(block);
-        }
     }
 
     pub(super) fn audit(&mut self) {
@@ -157,6 +114,7 @@ impl HostPool<'_> {
         let over_limit = self.holdings().idle.saturating_sub(self.room_under_limit());
         self.release_idle(over_limit);
         self.make_way(0);
+        self.offer_holes();
         self.watch.note_waste(&self.holdings());
     }
 

@@ -75,7 +75,10 @@ pub(super) fn start() {
         {
             return;
         }
-        end(control);
+        if !end(control) {
+            control.no_start_before = now + RETRY_AFTER;
+            return;
+        }
         // The library does not hear of a filter that is installed with a bare system call.
         let attend = |pool: &mut HostPool| {
             let is_confined = pool.has_gained_a_filter();
@@ -102,22 +105,31 @@ fn spawn(control: &mut Control) {
     }
 }
 
-/// Ends the thread and leaves the pool as it is. Says whether there was one.
+/// Ends the thread and leaves the pool as it is. It fails in a child that was made without `fork`'s
+/// handlers. That may share its parent's memory, so the record and the stack have to stay as they are.
 fn end(control: &mut Control) -> bool {
-    let Some(thread) = control.thread.take() else { return false };
-    if thread.is_in_this_process() {
+    if let Some(thread) = control.thread.take_if(|thread| thread.is_in_this_process()) {
         MUST_END.store(true, SeqCst);
         wake();
         thread.join();
     }
-    true
+    control.thread.is_none()
 }
 
 /// Ends the thread, and gives all idle memory back. The caller must hold [`latch`].
 pub(super) fn stop() {
-    if CONTROL.with(Patience::Endless, end) == Some(true) {
-        HEAP.with_pool_alone(HostPool::retire);
-    }
+    CONTROL.with(Patience::Endless, |control| {
+        if control.thread.is_some() {
+            end(control);
+            HEAP.with_pool_alone(HostPool::retire);
+        }
+    });
+}
+
+/// A child of `fork` has memory of its own, whatever its parent was.
+pub(super) fn enter_child() {
+    CONTROL.with(Patience::Endless, |control| control.thread = None);
+    sync::forget_background();
 }
 
 /// As [`stop`]. If this returns `true`, no other thread starts until [`resume`].

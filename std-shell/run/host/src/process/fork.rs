@@ -1,7 +1,7 @@
 //! The handlers for `fork`. `sync::Forks` has the protocol.
 
-use super::{HEAP, caretaker, system_heap};
-use crate::sync::{self, Forks, Latch};
+use super::{HEAP, caretaker, counting};
+use crate::sync::{Forks, Latch};
 use crate::{HostPool, os};
 
 static FORKS: Forks = Forks::new();
@@ -46,8 +46,8 @@ extern "C" fn in_child() {
     if FORKS.after(latches()) {
         // SAFETY: as in the parent.
         unsafe { streams::reset() };
-        sync::forget_background();
-        system_heap::flush();
+        caretaker::enter_child();
+        counting::flush();
         HEAP.with_pool(HostPool::enter_child);
     }
 }

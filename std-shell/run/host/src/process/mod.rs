@@ -4,9 +4,9 @@
 //! pool already is refused, and its request goes to the system's allocator.
 
 mod caretaker;
+mod counting;
 mod fork;
 mod intrusions;
-mod system_heap;
 
 use core::ffi::{CStr, c_int};
 use core::ptr::NonNull;
@@ -22,10 +22,10 @@ use crate::trace::Tracing;
 pub use crate::trace::{HEADER as TRACE_HEADER, Labeller, Namer, NewLabeller};
 use crate::{HostPool, HostStatistics, Refusal, os};
 pub use caretaker::{hide_thread_while, reveal_thread};
+pub use counting::{admit_request, count_bytes, count_system_heap, is_counting};
 pub use fork::watch_forks;
 pub use intrusions::{advise_huge, expect_mapping, expect_unmapping, note_altered};
 pub use intrusions::{confining, is_confined};
-pub use system_heap::{admit_request, count_bytes, count_system_heap, is_counting};
 
 static SHARED: Shared = Shared::new();
 // SAFETY: this is the only heap that is given `SHARED`.
@@ -58,6 +58,12 @@ fn with_pool_soon<R>(work: impl FnOnce(&mut HostPool<'static>) -> R) -> Option<R
 #[inline(always)]
 pub fn may_own(block: *const u8) -> bool {
     SHARED.directory.covers(block.addr() as u64)
+}
+
+/// Whether the pool may serve a request of this size.
+#[inline(always)]
+pub fn may_serve(size: usize) -> bool {
+    size >= SHARED.least_size.load(Relaxed)
 }
 
 #[inline]
@@ -118,9 +124,14 @@ pub fn with_one_thread<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
+/// For the child of a `clone` inside [`with_one_thread`], which does not return through it.
+pub fn enter_cloned_child() {
+    caretaker::resume();
+}
+
 /// The figures as they stand. A signal handler may ask, and then may get only the peaks and counts.
 pub fn statistics() -> HostStatistics {
-    system_heap::flush();
+    counting::flush();
     with_pool_soon(HostPool::statistics).unwrap_or_else(|| {
         let [peak_live_bytes, peak_held_bytes, requests, refusals] =
             LAST_FIGURES.each_ref().map(|figure| figure.load(Relaxed));
@@ -141,7 +152,7 @@ pub fn live_and_held() -> [u64; 2] {
 
 /// Lowers each peak to the figure as it stands.
 pub fn reset_peak() {
-    system_heap::flush();
+    counting::flush();
     with_pool(HostPool::reset_peak);
 }
 
@@ -155,7 +166,7 @@ pub fn end_step() {
 /// # Errors
 /// `LimitTooLow` if they do, and `BadConfig` if the pool cannot be reached.
 pub fn set_limit(limit: Option<u64>) -> Result<(), Error> {
-    system_heap::flush();
+    counting::flush();
     // Another thread may be making the first request, and registering the handlers.
     while !watch_forks() {
         core::hint::spin_loop();

@@ -41,6 +41,24 @@ fn first_run(bits: &Bits, range: &Range<u64>) -> Option<Range<u64>> {
     Some(start..find(&(start..range.end), u64::MAX).unwrap_or(range.end))
 }
 
+/// Any other set of small pages in one page.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct SmallPages(Bits);
+
+impl SmallPages {
+    pub(crate) fn add(&mut self, range: &Range<u64>) {
+        masks(range).for_each(|(word, mask)| self.0[word] |= mask);
+    }
+
+    pub(crate) fn remove(&mut self, range: &Range<u64>) {
+        masks(range).for_each(|(word, mask)| self.0[word] &= !mask);
+    }
+
+    pub(crate) fn has_any(&self, range: &Range<u64>) -> bool {
+        masks(range).any(|(word, mask)| self.0[word] & mask != 0)
+    }
+}
+
 impl Idle {
     #[inline(always)]
     pub(crate) fn bytes(&self) -> u64 {

@@ -10,7 +10,7 @@ mod release;
 use alloc::vec::Vec;
 use core::ops::Range;
 
-pub(crate) use idle::Idle;
+pub(crate) use idle::{Idle, SmallPages};
 use page_set::PageSet;
 
 use crate::os::memory::{self as system, len};
@@ -33,6 +33,8 @@ pub(crate) enum Size {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Page {
     pub(crate) idle: Idle,
+    /// Those that the program may have altered.
+    altered: SmallPages,
     occupied: u32,
     pub(crate) size: Size,
     /// How many pages it has been moved by. Neighbours that moved alike share a mapping.
@@ -85,6 +87,7 @@ pub(crate) struct Memory {
     idle: [u64; 2],
     /// The places where one mapping ends and another may begin.
     seams: usize,
+    first_shift: i32,
     pub(crate) calls: u64,
     pub(crate) moves: u64,
 }
@@ -97,6 +100,7 @@ impl Memory {
         with_idle: [PageSet::EMPTY; 2],
         idle: [0; 2],
         seams: 0,
+        first_shift: 0,
         calls: 0,
         moves: 0,
     };
@@ -134,6 +138,16 @@ impl Memory {
 
     pub(crate) fn page(&self, address: u64) -> &Page {
         &self.pages[self.index(address)]
+    }
+
+    pub(crate) fn altered(&mut self, address: u64) -> &mut SmallPages {
+        let index = self.index(address);
+        &mut self.pages[index].altered
+    }
+
+    /// The kernel joins no new mapping to one that was inherited.
+    pub(crate) fn enter_child(&mut self) {
+        self.first_shift = self.first_shift.wrapping_add(1 << 20);
     }
 
     fn index(&self, address: u64) -> usize {
@@ -196,7 +210,8 @@ impl Memory {
                 self.unmap_unused(all.start..run.start);
                 return false;
             }
-            run.for_each(|index| self.edit(index, |page| page.size = Size::Small));
+            let new = Page { size: Size::Small, shift: self.first_shift, ..Page::default() };
+            run.for_each(|index| self.edit(index, |page| *page = new));
         }
         true
     }
@@ -246,8 +261,9 @@ impl Memory {
             return false;
         }
         system::advise_huge(&whole, true);
+        let shift = self.first_shift;
         self.edit(index, |page| {
-            *page = Page { size: Size::Huge, ..Page::default() };
+            *page = Page { size: Size::Huge, shift, ..Page::default() };
             page.idle.add(&whole);
         });
         true

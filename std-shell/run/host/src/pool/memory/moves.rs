@@ -84,7 +84,7 @@ impl Memory {
             for (from, to) in from.zip(to..) {
                 let moved = self.edit(from, core::mem::take);
                 debug_assert_ne!(moved.size, Size::Unmapped);
-                let shift = moved.shift + to as i32 - from as i32;
+                let shift = moved.shift.wrapping_add(to as i32 - from as i32);
                 self.edit(to, |page| *page = Page { shift, ..moved });
                 self.moves += 1;
             }

@@ -55,6 +55,7 @@ impl Memory {
         for part in parts(range) {
             self.keep_small(part.start, false);
             self.edit(self.index(part.start), |page| page.idle.remove(&part));
+            self.altered(part.start).remove(&part);
         }
     }
 

@@ -18,6 +18,8 @@ use chunk::Chunk;
 use super::directory::Directory;
 use super::memory::{Idle, page_at, pages_inside};
 use super::probe::Mark;
+use super::system_heap::MOST_IN_A_HOLE;
+use super::{LARGE, MID};
 use crate::os::memory::{clear, len};
 use crate::os::{PAGE, small_page};
 
@@ -79,7 +81,8 @@ impl Tally {
 /// How far a shard's figures may go before the pool hears of them.
 #[derive(Clone, Debug)]
 pub(super) struct Leash {
-    pub(super) occupied: Range<u64>,
+    pub(super) live: Range<u64>,
+    pub(super) occupied: u64,
     pub(super) held: u64,
     pub(super) trusted: u64,
     pub(super) stride: u64,
@@ -87,8 +90,13 @@ pub(super) struct Leash {
 
 impl Leash {
     /// Every request and every free goes to the pool.
-    pub(super) const NONE: Self =
-        Self { occupied: Range { start: u64::MAX, end: 0 }, held: 0, trusted: 0, stride: PAGE };
+    pub(super) const NONE: Self = Self {
+        live: Range { start: u64::MAX, end: 0 },
+        occupied: 0,
+        held: 0,
+        trusted: 0,
+        stride: PAGE,
+    };
 }
 
 /// Why a shard did not do what it was asked. Nothing has changed.
@@ -97,9 +105,11 @@ pub(crate) enum Want {
     Leash,
     Records,
     Room,
+    /// A small block is served only from a hole between others.
+    Hole,
     /// It would have to lend the top of the chunk at this address.
     Trust(u64),
-    /// The program has altered the block's pages.
+    /// The program may have altered the pages that the block would give up.
     Renewal,
     /// No block starts at the address.
     Block,
@@ -136,7 +146,10 @@ impl Shard {
     #[inline(always)]
     fn may_take(&self, size: u64) -> Result<(), Want> {
         let Self { tally, leash, .. } = self;
-        if tally.occupied + size >= leash.occupied.end || tally.held() > leash.held {
+        if tally.live >= leash.live.end
+            || tally.occupied + size > leash.occupied
+            || tally.held() > leash.held
+        {
             Err(Want::Leash)
         } else if !self.placer.has_records() || self.blocks.len() == self.blocks.capacity() {
             Err(Want::Records)
@@ -158,8 +171,16 @@ impl Shard {
     #[inline]
     pub(crate) fn allocate(&mut self, size: u64, align: u64, is_zeroed: bool) -> Result<u64, Want> {
         self.may_take(size)?;
-        let (block, cut) = self.placer.place(size, align).ok_or(Want::Room)?;
+        let (block, cut) = self.placer.place(size, align).ok_or(if size < MID as u64 {
+            Want::Hole
+        } else {
+            Want::Room
+        })?;
         let address = block.address();
+        if size < MID as u64 && len(&cut.gap) > MOST_IN_A_HOLE {
+            self.placer.free(block);
+            return Err(Want::Hole);
+        }
         if let Err(want) = self.occupy(&cut, address, is_zeroed) {
             self.placer.free(block);
             return Err(want);
@@ -216,39 +237,32 @@ impl Shard {
         }
     }
 
-    #[inline(always)]
-    fn may_give(&self, bytes: &Range<u64>, directory: &Directory) -> Result<(), Want> {
-        if self.tally.occupied < self.leash.occupied.start {
-            Err(Want::Leash)
-        } else if directory.is_altered(&pages_inside(bytes)) {
-            Err(Want::Renewal)
-        } else {
-            Ok(())
-        }
-    }
-
     #[inline]
     pub(crate) fn free(&mut self, address: u64, directory: &Directory) -> Result<(), Want> {
-        self.may_give(&self.bytes_of(address).ok_or(Want::Block)?, directory)?;
-        self.free_renewed(address);
-        Ok(())
+        let is_leashed = self.tally.live < self.leash.live.start;
+        if is_leashed || directory.may_be_altered(&(address..address + LARGE as u64)) {
+            return Err(Want::Leash);
+        }
+        self.free_checked(address)
     }
 
     /// As [`Self::free`], once the pool has looked at the block's pages.
     #[inline]
-    pub(super) fn free_renewed(&mut self, address: u64) {
-        if let Some(block) = self.blocks.remove(&address) {
-            self.tally.live -= block.size();
-            self.tally.blocks -= 1;
-            let cut = self.placer.free(block);
-            self.vacate(&cut);
-        }
+    pub(super) fn free_checked(&mut self, address: u64) -> Result<(), Want> {
+        let block = self.blocks.remove(&address).ok_or(Want::Block)?;
+        self.tally.live -= block.size();
+        self.tally.blocks -= 1;
+        let cut = self.placer.free(block);
+        self.vacate(&cut);
+        Ok(())
     }
 
     /// Changes the size of a block where it is.
     pub(crate) fn resize(&mut self, at: u64, size: u64, directory: &Directory) -> Result<(), Want> {
         let old = self.bytes_of(at).ok_or(Want::Block)?;
-        self.may_give(&old, directory)?;
+        if size < len(&old) && directory.may_be_altered(&old) {
+            return Err(Want::Renewal);
+        }
         self.may_take(size.saturating_sub(len(&old)))?;
         let block = self.blocks.get_mut(&at).ok_or(Want::Block)?;
         if size <= len(&old) {
