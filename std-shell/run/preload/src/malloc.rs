@@ -37,48 +37,58 @@ fn serve(
     size: usize,
     align: usize,
     is_zeroed: bool,
-    pass_on: impl Fn() -> *mut c_void,
+    pass_on: impl Fn() -> *mut c_void + Copy,
 ) -> *mut c_void {
     #[inline(never)]
-    fn pooled(layout: Layout, is_zeroed: bool) -> *mut c_void {
-        // SAFETY: the size is not 0.
-        or_no_memory(unsafe {
-            if is_zeroed { POOL.alloc_zeroed(layout) } else { POOL.alloc(layout) }
-        })
+    fn rest(
+        size: usize,
+        align: usize,
+        is_zeroed: bool,
+        pass_on: impl Fn() -> *mut c_void + Copy,
+    ) -> *mut c_void {
+        if let Some(layout) = for_pool(size, align) {
+            // SAFETY: the size is not 0.
+            return or_no_memory(unsafe {
+                if is_zeroed { POOL.alloc_zeroed(layout) } else { POOL.alloc(layout) }
+            });
+        }
+        // SAFETY: that gives a block of the next allocator's, or null.
+        let pass_on = || unsafe { counted(size, ptr::null_mut(), pass_on) };
+        let block = pass_on();
+        // Under a limit on the process, the pool's idle memory may be what is lacking.
+        if block.is_null() && process::make_room() { pass_on() } else { block }
     }
-    if let Some(layout) = for_pool(size, align) {
-        core::hint::cold_path();
-        return pooled(layout, is_zeroed);
+    if !process::may_serve(size) && !process::is_counting() {
+        let block = pass_on();
+        if !block.is_null() {
+            return block;
+        }
     }
-    // SAFETY: that gives a block of the next allocator's, or null.
-    let pass_on = || unsafe { counted(size, ptr::null_mut(), &pass_on) };
-    let block = pass_on();
-    // Under a limit on the process, the pool's idle memory may be what is lacking.
-    if block.is_null() && process::make_room() { pass_on() } else { block }
+    rest(size, align, is_zeroed, pass_on)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn malloc(size: usize) -> *mut c_void {
     // SAFETY: any size will do.
-    serve(size, ALIGN, false, || unsafe { next::malloc(size) })
+    serve(size, ALIGN, false, move || unsafe { next::malloc(size) })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     // SAFETY: any sizes will do.
-    serve(count.saturating_mul(size), ALIGN, true, || unsafe { next::calloc(count, size) })
+    serve(count.saturating_mul(size), ALIGN, true, move || unsafe { next::calloc(count, size) })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
     // SAFETY: the C library checks the alignment.
-    serve(size, align, false, || unsafe { next::memalign(align, size) })
+    serve(size, align, false, move || unsafe { next::memalign(align, size) })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
     // SAFETY: the C library checks the alignment.
-    serve(size, align, false, || unsafe { next::aligned_alloc(align, size) })
+    serve(size, align, false, move || unsafe { next::aligned_alloc(align, size) })
 }
 
 #[unsafe(no_mangle)]
@@ -102,7 +112,7 @@ pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, siz
             return next::posix_memalign(out, align, size);
         }
         let block = os::keeping_errno(|| {
-            serve(size, align, false, || {
+            serve(size, align, false, move || {
                 let mut block = ptr::null_mut();
                 next::posix_memalign(&mut block, align, size);
                 block
