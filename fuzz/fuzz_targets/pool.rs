@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenure_models::pool::run(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenure_test_models::pool::run(bytes));

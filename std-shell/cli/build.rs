@@ -21,7 +21,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("cargo::warning=`tenure run` is left out: it is built from the whole repository");
         return Ok(());
     }
-    for source in ["Cargo.toml", "Cargo.lock", "core/src", "std-shell/run"] {
+    for source in
+        ["Cargo.toml", "Cargo.lock", "core/src", "std-shell/formats/text", "std-shell/run"]
+    {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
 

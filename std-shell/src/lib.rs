@@ -62,41 +62,35 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod addresses;
-#[cfg(any(feature = "nd4j", feature = "npy", feature = "safetensors"))]
-pub mod arrays;
 mod debug;
 #[cfg(feature = "file")]
 pub mod file;
 mod global;
-#[cfg(feature = "graph")]
-pub mod graph;
-#[cfg(feature = "matrix-market")]
-pub mod matrix_market;
 pub mod plan;
 pub mod prefetch;
-#[cfg(any(feature = "onnx", feature = "step-stats"))]
-mod protobuf;
 mod ram;
-#[cfg(feature = "step-stats")]
-pub mod step_stats;
-#[cfg(feature = "text")]
-mod text;
 pub mod thread;
-#[cfg(feature = "trace")]
-pub mod trace;
-#[cfg(feature = "write-whole")]
-mod whole;
 
 pub use global::Tenure;
 pub use ram::Ram;
+#[cfg(any(feature = "nd4j", feature = "npy", feature = "safetensors"))]
+pub use tenure_arrays as arrays;
 pub use tenure_core::*;
 #[cfg(feature = "cuda")]
 pub use tenure_cuda as cuda;
 pub use tenure_host::HostStatistics;
-#[cfg(feature = "text")]
-pub use text::TextError;
+#[cfg(feature = "matrix-market")]
+pub use tenure_matrix_market as matrix_market;
+#[cfg(feature = "graph")]
+pub use tenure_tensil as graph;
+#[cfg(any(feature = "matrix-market", feature = "minimalloc", feature = "trace"))]
+pub use tenure_text::TextError;
 #[cfg(feature = "write-whole")]
-pub use whole::{write_whole, write_whole_observed};
+pub use tenure_text::{write_whole, write_whole_observed};
+#[cfg(feature = "trace")]
+pub use tenure_trace as trace;
+#[cfg(feature = "step-stats")]
+pub use tenure_trace::step_stats;
 
 /// A workspace in RAM. For another backing, name [`workspace::Workspace`].
 ///

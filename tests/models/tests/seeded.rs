@@ -15,7 +15,7 @@ macro_rules! seeded {
                 #[test]
                 $(#[$only])?
                 fn $model(bytes in prop::collection::vec(any::<u8>(), 0..2000)) {
-                    tenure_models::$model::run(&bytes);
+                    tenure_test_models::$model::run(&bytes);
                 }
             )*
         }

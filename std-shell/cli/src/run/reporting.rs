@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use tenure::trace::Trace;
-use tenure_host::labels::EARLIER;
+use tenure_text::labels::EARLIER;
 
 use super::arguments::Arguments;
 use super::child;

@@ -5,8 +5,6 @@
 //! pool is preloaded into, ahead of the version that the program ships.
 #![no_std]
 
-#[doc(hidden)]
-pub mod labels;
 mod statistics;
 
 pub use statistics::HostStatistics;

@@ -5,7 +5,8 @@ use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
 use core::fmt::{Debug, Write};
 
-use crate::labels::EARLIER;
+use tenure_text::labels::EARLIER;
+
 use crate::mapped_text::{MappedText, WINDOW};
 use crate::os;
 

@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::fmt::{self, Write};
 use core::ops::{Deref, Range};
 
-use tenure_host::labels::{FRAME_SEPARATOR, Rank};
+use tenure_text::labels::{FRAME_SEPARATOR, Rank};
 
 /// Text that refuses to grow past `MOST` bytes.
 #[derive(Debug, Default)]

@@ -65,11 +65,11 @@ impl Stacks {
     fn write_new(&mut self, key: u64) -> Option<()> {
         let (number, cells) = (self.known.len(), &mut self.cells);
         cells.truncate(0);
-        tenure_host::labels::write_cell(cells, self.description.label()).ok()?;
+        tenure_text::labels::write_cell(cells, self.description.label()).ok()?;
         if number < MOST_STACKS { write!(cells, ",{number},") } else { write!(cells, ",,") }
             .ok()?;
         let short = cells.len();
-        tenure_host::labels::write_cell(cells, self.description.frames()).ok()?;
+        tenure_text::labels::write_cell(cells, self.description.frames()).ok()?;
         if number < MOST_STACKS {
             let mut kept = String::new();
             kept.try_reserve_exact(short).ok()?;

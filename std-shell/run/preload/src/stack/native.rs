@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use core::fmt::Write;
 use core::hash::{Hash, Hasher};
 
-use tenure_host::labels::Rank;
+use tenure_text::labels::Rank;
 
 use super::description::{Description, Name};
 use super::symbols::Symbols;

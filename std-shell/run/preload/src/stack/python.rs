@@ -14,8 +14,8 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use core::{ptr, slice};
 
 use alloc::boxed::Box;
-use tenure_host::labels::{MOST_FRAMES, Rank};
 use tenure_host::os;
+use tenure_text::labels::{MOST_FRAMES, Rank};
 
 use super::description::{Description, Name};
 

@@ -1,0 +1,63 @@
+//! A model's graph for people and for generated code.
+
+use super::graph::{Storage, Tensor};
+use super::schema::{quantization, tensor};
+use super::{Model, Runtime};
+use crate::model::Reuse;
+use crate::{ModelError, Network, NetworkOperator, NetworkTensor};
+
+impl Model<'_> {
+    /// The tensors and operators, with the buffer of each tensor in the [problem](Self::problem)
+    /// of `runtime`.
+    ///
+    /// # Errors
+    /// As for `problem`, and [`ModelError::Damaged`].
+    pub fn network(&self, runtime: Runtime) -> Result<Network, ModelError> {
+        self.network_with(&self.buffers(runtime)?.rows)
+    }
+
+    /// The same, with the buffers of [`Lifetimes::in_place`](crate::Lifetimes::in_place).
+    ///
+    /// # Errors
+    /// As for [`network`](Self::network).
+    pub fn network_in_place(&self) -> Result<Network, ModelError> {
+        self.network_with(&self.lifetimes().buffers(Reuse::ALL)?.rows)
+    }
+
+    fn network_with(&self, rows: &[usize]) -> Result<Network, ModelError> {
+        let tensors = self.graph.tensors.iter().zip(&self.schedule.planned);
+        let tensors =
+            tensors.map(|(tensor, planned)| described(tensor, planned.map(|it| rows[it])));
+        let mut operators = Vec::new();
+        for (subgraph, own) in self.graph.subgraphs.iter().enumerate() {
+            operators.extend(self.graph.operators[own.operators.clone()].iter().map(|operator| {
+                let (inputs, outputs) = (operator.inputs.clone(), operator.outputs.clone());
+                NetworkOperator { kind: operator.name.clone(), subgraph, inputs, outputs }
+            }));
+        }
+        let main = &self.graph.subgraphs[0];
+        let (inputs, outputs) = (main.inputs.clone(), main.outputs.clone());
+        Ok(Network { tensors: tensors.collect::<Result<_, _>>()?, operators, inputs, outputs })
+    }
+}
+
+fn described(tensor: &Tensor, buffer: Option<usize>) -> Result<NetworkTensor, ModelError> {
+    let mut first_scale = None;
+    if let Some(table) = tensor.table.table(tensor::QUANTIZATION)? {
+        let scales =
+            table.ints(quantization::SCALE)?.map(|bits| f32::from_bits(bits.cast_unsigned()));
+        first_scale = scales.zip(table.longs(quantization::ZERO_POINT)?).next();
+    }
+    Ok(NetworkTensor {
+        name: tensor.name.clone(),
+        dtype: tensor.kind.name(),
+        shape: tensor.shape.clone(),
+        open_dimensions: tensor.open.clone(),
+        quantization: if tensor.scales == 1 { first_scale } else { None },
+        buffer,
+        data: match &tensor.storage {
+            Storage::Constant(place) => Some(place.clone()),
+            _ => None,
+        },
+    })
+}

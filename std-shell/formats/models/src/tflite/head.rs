@@ -1,0 +1,94 @@
+//! The head of the arena, where the interpreter keeps tensors and scratch buffers.
+
+use super::builtin::Builtin::VAR_HANDLE;
+use super::graph::Storage;
+use super::greedy::{self, Buffer};
+use super::metadata::Offsets;
+use super::runtime::Build;
+use super::{Model, kernels, padded};
+use crate::ModelError;
+
+/// The interpreter's planner, which is run here, is quadratic.
+const MOST_BUFFERS: usize = 50_000;
+
+pub(super) struct Head {
+    pub(super) bytes: u64,
+    /// The top of the highest tensor.
+    pub(super) tensor_bytes: u64,
+    /// The buffers, each at its final offset.
+    pub(super) buffers: Vec<Buffer>,
+}
+
+impl Model<'_> {
+    /// The head with `plan` in the file, and with the scratch of `build` if there is one.
+    pub(super) fn head(
+        &self,
+        plan: Option<&Offsets>,
+        build: Option<Build>,
+    ) -> Result<Head, ModelError> {
+        let mut planned = self.schedule.planned.clone();
+        // A handle lies in its kernel's own data.
+        for operator in self.graph.operators.iter().filter(|it| it.builtin == VAR_HANDLE) {
+            operator.outputs.iter().for_each(|&output| planned[output] = None);
+        }
+        let mut buffers = Vec::new();
+        for (index, tensor) in self.graph.tensors.iter().enumerate() {
+            let offset = plan.and_then(|plan| plan[index]);
+            let life = match planned[index] {
+                Some(planned) => self.lifetimes().lifetime(planned),
+                None if tensor.storage == Storage::Variable && offset.is_some() => -1..i64::MAX,
+                None => continue,
+            };
+            buffers.push(Buffer { life, size: padded(tensor.bytes()), offset });
+        }
+        let tensors = buffers.len();
+        for (call, life) in self.graph.calls().zip(&self.schedule.steps) {
+            let sizes = build.into_iter().flat_map(|build| kernels::needs(call, build).scratch);
+            buffers.extend(sizes.map(|size| Buffer {
+                life: life.clone(),
+                size: padded(size),
+                offset: None,
+            }));
+        }
+        if buffers.len() > MOST_BUFFERS {
+            return Err(ModelError::TooLarge("it has more than 50,000 tensors to place"));
+        }
+        let offsets = greedy::place(&buffers);
+        let top = |count| {
+            let tops =
+                buffers[..count].iter().zip(&offsets).map(|(it, at)| at.saturating_add(it.size));
+            tops.max().unwrap_or(0)
+        };
+        let (bytes, tensor_bytes) = (top(buffers.len()), top(tensors));
+        buffers.iter_mut().zip(offsets).for_each(|(buffer, offset)| buffer.offset = Some(offset));
+        Ok(Head { bytes, tensor_bytes, buffers })
+    }
+
+    /// The operator during which most of the head is in use.
+    pub(super) fn peak(&self, head: &Head) -> Option<usize> {
+        let mut waiting: Vec<_> = head.buffers.iter().collect();
+        waiting.sort_by_key(|buffer| buffer.life.start);
+        let (mut waiting, mut alive) = (waiting.into_iter().peekable(), Vec::<&Buffer>::new());
+        let steps = &self.schedule.steps;
+        let mut running: Vec<_> =
+            (0..steps.len()).filter(|&index| steps[index].start > 0).collect();
+        running.sort_by_key(|&index| steps[index].start);
+        let mut peak = (0, None);
+        for operator in running {
+            let now = steps[operator].start;
+            alive.extend(std::iter::from_fn(|| waiting.next_if(|buffer| buffer.life.start <= now)));
+            alive.retain(|buffer| buffer.life.end > now);
+            alive.sort_by_key(|buffer| buffer.offset);
+            let (mut used, mut top) = (0, 0);
+            for buffer in &alive {
+                let start = buffer.offset.unwrap_or(0);
+                let end = start.saturating_add(buffer.size).max(top);
+                (used, top) = (used + (end - start.max(top)), end);
+            }
+            if used > peak.0 {
+                peak = (used, Some(operator));
+            }
+        }
+        peak.1
+    }
+}

@@ -1,0 +1,29 @@
+//! What Tenure's file formats share. Only `TextError` and `write_whole` are for users, who reach
+//! them through the `tenure` crate.
+#![cfg_attr(
+    not(any(feature = "gzip", feature = "protobuf", feature = "tables", feature = "write-whole")),
+    no_std
+)]
+#![allow(
+    missing_docs,
+    missing_debug_implementations,
+    clippy::missing_errors_doc,
+    reason = "the rest is public only so that the formats' crates can call it"
+)]
+
+#[cfg(feature = "gzip")]
+mod gzip;
+pub mod labels;
+#[cfg(feature = "protobuf")]
+pub mod protobuf;
+#[cfg(feature = "tables")]
+mod tables;
+#[cfg(feature = "write-whole")]
+mod whole;
+
+#[cfg(feature = "gzip")]
+pub use gzip::unpacked;
+#[cfg(feature = "tables")]
+pub use tables::*;
+#[cfg(feature = "write-whole")]
+pub use whole::{write_whole, write_whole_observed};
