@@ -70,7 +70,7 @@ fn check_tflite(file: &[u8]) {
             let export = Export::new(&problem, &plan).unwrap().network(&network);
             export.write_c(std::io::sink(), "net").unwrap();
         }
-        let Ok(embedding) = model.embed_for(runtime, &plan) else { continue };
+        let Ok(embedding) = model.embed(runtime, &plan) else { continue };
         let again = tflite::Model::read(&embedding.file).expect("a model with a plan");
         assert_eq!(again.problem(runtime).unwrap().0, problem);
         let [before, after] = [&model, &again].map(|model| model.arena(runtime).unwrap().bytes);

@@ -71,7 +71,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn of(model: &Model, runtime: Runtime, plan: &Plan) -> Result<Self> {
-        let embedding = model.embed_for(runtime, plan)?;
+        let embedding = model.embed(runtime, plan)?;
         let written = Model::read(&embedding.file)?;
         let (assumed, arena) = (written.kernels(), arena_of(&written, runtime)?);
         Ok(Self { embedding, assumed, arena })

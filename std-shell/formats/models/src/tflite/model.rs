@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::flatbuffer::Table;
+use super::file::flatbuffer::Table;
+use super::file::metadata::Metadata;
 use super::graph::Graph;
-use super::metadata::Metadata;
+use super::graph::walk::Schedule;
 use super::runtime::Kernels;
-use super::walk::Schedule;
 use crate::model::Budget;
 use crate::{Lifetimes, ModelError};
 

@@ -1,6 +1,6 @@
 //! The numbers of the fields and types that are used, from TFLite's `schema.fbs`.
 
-pub(super) mod model {
+pub(crate) mod model {
     pub const VERSION: usize = 0;
     pub const OPERATOR_CODES: usize = 1;
     pub const SUBGRAPHS: usize = 2;
@@ -10,14 +10,14 @@ pub(super) mod model {
     pub const FIELDS: usize = 8;
 }
 
-pub(super) mod subgraph {
+pub(crate) mod subgraph {
     pub const TENSORS: usize = 0;
     pub const INPUTS: usize = 1;
     pub const OUTPUTS: usize = 2;
     pub const OPERATORS: usize = 3;
 }
 
-pub(super) mod tensor {
+pub(crate) mod tensor {
     pub const SHAPE: usize = 0;
     pub const TYPE: usize = 1;
     pub const BUFFER: usize = 2;
@@ -28,12 +28,12 @@ pub(super) mod tensor {
     pub const EXTERNAL_BUFFER: usize = 10;
 }
 
-pub(super) mod quantization {
+pub(crate) mod quantization {
     pub const SCALE: usize = 2;
     pub const ZERO_POINT: usize = 3;
 }
 
-pub(super) mod operator {
+pub(crate) mod operator {
     pub const CODE_INDEX: usize = 0;
     pub const INPUTS: usize = 1;
     pub const OUTPUTS: usize = 2;
@@ -41,26 +41,26 @@ pub(super) mod operator {
     pub const LARGE_OPTIONS_OFFSET: usize = 9;
 }
 
-pub(super) mod operator_code {
+pub(crate) mod operator_code {
     pub const OLD_BUILTIN: usize = 0;
     pub const CUSTOM: usize = 1;
     pub const BUILTIN: usize = 3;
 }
 
-pub(super) mod buffer {
+pub(crate) mod buffer {
     pub const DATA: usize = 0;
     /// From the start of the file. 0 and 1 both mean none.
     pub const OFFSET: usize = 1;
 }
 
-pub(super) mod metadata {
+pub(crate) mod metadata {
     pub const NAME: usize = 0;
     pub const BUFFER: usize = 1;
 }
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Type(pub(super) u8);
+pub(crate) struct Type(pub(crate) u8);
 
 /// The name of each type, and the bytes that TFLite Micro gives one element, or 0.
 #[rustfmt::skip]
@@ -71,22 +71,22 @@ const TYPES: [(&str, u64); 19] = [
 ];
 
 impl Type {
-    pub(super) const FLOAT32: Self = Self(0);
-    pub(super) const INT32: Self = Self(2);
-    pub(super) const INT64: Self = Self(4);
-    pub(super) const INT16: Self = Self(7);
-    pub(super) const INT8: Self = Self(9);
-    pub(super) const INT4: Self = Self(17);
+    pub(crate) const FLOAT32: Self = Self(0);
+    pub(crate) const INT32: Self = Self(2);
+    pub(crate) const INT64: Self = Self(4);
+    pub(crate) const INT16: Self = Self(7);
+    pub(crate) const INT8: Self = Self(9);
+    pub(crate) const INT4: Self = Self(17);
 
     /// Strings and variants have no fixed size.
-    pub(super) fn size(self) -> Option<u64> {
+    pub(crate) fn size(self) -> Option<u64> {
         match TYPES.get(usize::from(self.0))? {
             (_, 0) => None,
             &(_, size) => Some(size),
         }
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         TYPES.get(usize::from(self.0)).map_or("unknown", |&(name, _)| name)
     }
 }

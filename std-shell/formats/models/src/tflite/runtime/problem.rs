@@ -2,9 +2,9 @@
 
 use tenure_core::plan::{Item, Problem};
 
-use super::runtime::Runtime;
-use super::{ALIGNMENT, Model, kernels, padded};
+use super::{Runtime, kernels};
 use crate::model::{Buffers, Step};
+use crate::tflite::{ALIGNMENT, Model, padded};
 use crate::{Alias, ModelError};
 
 impl Model<'_> {
@@ -22,7 +22,7 @@ impl Model<'_> {
         Ok((problem, aliases))
     }
 
-    pub(super) fn buffers(&self, runtime: Runtime) -> Result<Buffers, ModelError> {
+    pub(crate) fn buffers(&self, runtime: Runtime) -> Result<Buffers, ModelError> {
         let (lifetimes, planned) = (&self.schedule.lifetimes, &self.schedule.planned);
         let (Some(kernels), None) = (runtime.kernels, &self.doubt) else {
             return Ok(lifetimes.buffers(&[])?);

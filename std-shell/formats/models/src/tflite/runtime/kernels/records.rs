@@ -1,7 +1,7 @@
 //! The sizes of the structures that the interpreter and its kernels keep in the arena.
 
-use crate::tflite::builtin::Builtin::*;
-use crate::tflite::builtin::Builtin::{self};
+use crate::tflite::file::builtin::Builtin::*;
+use crate::tflite::file::builtin::Builtin::{self};
 use crate::tflite::graph::Tensor;
 use crate::tflite::runtime::Build;
 
@@ -63,12 +63,12 @@ pub(super) fn options_and_data(builtin: Builtin, build: Build) -> Option<(u64, u
     })
 }
 
-pub(in crate::tflite) fn is_known(builtin: Builtin) -> bool {
+pub(crate) fn is_known(builtin: Builtin) -> bool {
     options_and_data(builtin, Build::Reference).is_some()
 }
 
 /// A full `TfLiteTensor`, with a copy of its zero points.
-pub(in crate::tflite) fn tensor_record(tensor: &Tensor, build: Build) -> u64 {
+pub(crate) fn tensor_record(tensor: &Tensor, build: Build) -> u64 {
     let quantization = match tensor.scales {
         0 => 0,
         scales => 3 * build.word() + (4 + 4 * scales).next_multiple_of(build.word()),

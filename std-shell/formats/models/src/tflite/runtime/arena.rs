@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::builtin::Builtin::{ASSIGN_VARIABLE, VAR_HANDLE};
-use super::graph::Storage;
-use super::runtime::{Build, Runtime};
-use super::{Model, kernels, padded};
+use super::{Build, Runtime, kernels};
 use crate::ModelError;
+use crate::tflite::file::builtin::Builtin::{ASSIGN_VARIABLE, VAR_HANDLE};
+use crate::tflite::graph::Storage;
+use crate::tflite::{Model, padded};
 
 /// The arena to give the interpreter, at an address that is a multiple of 16. Its parts add up to
 /// its `bytes`.

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Buffer {
-    pub(super) life: Range<i64>,
-    pub(super) size: u64,
-    pub(super) offset: Option<u64>,
+pub(crate) struct Buffer {
+    pub(crate) life: Range<i64>,
+    pub(crate) size: u64,
+    pub(crate) offset: Option<u64>,
 }
 
 /// Returns every buffer's offset. Those that have none go into the lowest gap, largest first, and
 /// the later one first among equals. Like the original, it takes quadratic time.
-pub(super) fn place(buffers: &[Buffer]) -> Vec<u64> {
+pub(crate) fn place(buffers: &[Buffer]) -> Vec<u64> {
     let mut offsets: Vec<_> = buffers.iter().map(|buffer| buffer.offset.unwrap_or(0)).collect();
     let mut placed: Vec<_> = buffers.iter().filter_map(|it| Some((it.offset?, it))).collect();
     placed.sort_by_key(|&(offset, _)| offset);

@@ -3,23 +3,23 @@
 use std::ops::Range;
 
 use super::flatbuffer::Table;
-use super::runtime::Kernels;
 use super::schema::{buffer, metadata, model};
 use crate::ModelError;
+use crate::tflite::runtime::Kernels;
 
 /// TFLite Micro's own entry: three words, then an offset or -1 for each tensor.
-pub(super) const PLAN: &[u8] = b"OfflineMemoryAllocation";
+pub(crate) const PLAN: &[u8] = b"OfflineMemoryAllocation";
 /// Ours: the version of the entry, a space, and the kernels that the plan assumes.
-pub(super) const KERNELS: &[u8] = b"TenureKernels";
+pub(crate) const KERNELS: &[u8] = b"TenureKernels";
 
-pub(super) fn kernels_entry(kernels: Kernels) -> Vec<u8> {
+pub(crate) fn kernels_entry(kernels: Kernels) -> Vec<u8> {
     format!("1 {kernels}").into_bytes()
 }
 
 /// An offset for each of a graph's tensors, or `None` where the interpreter is left to choose.
-pub(super) type Offsets = Vec<Option<u64>>;
+pub(crate) type Offsets = Vec<Option<u64>>;
 
-pub(super) fn plan_entry(offsets: &Offsets) -> Vec<u8> {
+pub(crate) fn plan_entry(offsets: &Offsets) -> Vec<u8> {
     // The format's version, and the number of the subgraph, which the interpreter ignores.
     let head = [1, 0, offsets.len() as i32];
     let places = offsets.iter().map(|offset| offset.map_or(-1, |offset| offset as i32));
@@ -27,21 +27,21 @@ pub(super) fn plan_entry(offsets: &Offsets) -> Vec<u8> {
 }
 
 #[derive(Default)]
-pub(super) struct Metadata {
+pub(crate) struct Metadata {
     /// The plan that the file carries, if that places anything.
-    pub(super) plan: Option<Offsets>,
+    pub(crate) plan: Option<Offsets>,
     /// Where its offsets lie in the file.
-    pub(super) plan_place: Range<usize>,
+    pub(crate) plan_place: Range<usize>,
     /// Whether the file has a plan that the interpreter would refuse or misread.
-    pub(super) has_broken_plan: bool,
-    pub(super) kernels: Option<Kernels>,
-    pub(super) has_compressed_tensors: bool,
+    pub(crate) has_broken_plan: bool,
+    pub(crate) kernels: Option<Kernels>,
+    pub(crate) has_compressed_tensors: bool,
     /// The positions of the entries that are not about a plan.
-    pub(super) others: Vec<usize>,
+    pub(crate) others: Vec<usize>,
 }
 
 impl Metadata {
-    pub(super) fn read(root: Table, tensors: usize) -> Result<Self, ModelError> {
+    pub(crate) fn read(root: Table, tensors: usize) -> Result<Self, ModelError> {
         let (mut found, buffers) = (Self::default(), root.tables(model::BUFFERS)?);
         let (mut plan, mut kernels) = (None, 0..0);
         for entry in root.tables(model::METADATA)? {

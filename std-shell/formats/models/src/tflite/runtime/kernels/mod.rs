@@ -8,4 +8,4 @@ mod records;
 pub(super) use cmsis_nn::reads_past_input;
 pub(super) use distance::distance;
 pub(super) use needs::needs;
-pub(super) use records::{is_known, tensor_record};
+pub(crate) use records::{is_known, tensor_record};

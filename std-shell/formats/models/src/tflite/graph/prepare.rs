@@ -1,14 +1,14 @@
 //! Does to the shapes what the kernels do when they are prepared, and looks for what is unknown.
 
-use super::builtin::Builtin::RESHAPE;
-use super::graph::{Graph, Storage, product};
-use super::{kernels, shapes};
+use super::{Graph, Storage, product, shapes};
 use crate::ModelError;
 use crate::model::Budget;
+use crate::tflite::file::builtin::Builtin::RESHAPE;
+use crate::tflite::runtime::kernels;
 
 impl Graph<'_> {
     /// Returns why the model's use of memory is not fully known, if it is not.
-    pub(super) fn prepare(&mut self, budget: &mut Budget) -> Result<Option<String>, ModelError> {
+    pub(crate) fn prepare(&mut self, budget: &mut Budget) -> Result<Option<String>, ModelError> {
         let mut doubt = None;
         for index in 0..self.operators.len() {
             if let Some(cause) = self.prepare_operator(index, budget)? {

@@ -5,15 +5,15 @@
 //! window that is a sum with one term for each axis.
 
 use super::cmsis_nn::{HELIUM_CHANNELS, HELIUM_PIXELS, is_one_by_n, is_pointwise};
-use crate::tflite::builtin::Builtin::*;
+use crate::tflite::file::builtin::Builtin::*;
+use crate::tflite::file::schema::Type;
+use crate::tflite::graph::window::Window;
 use crate::tflite::graph::{Call, Tensor, product};
 use crate::tflite::runtime::Kernels;
-use crate::tflite::schema::Type;
-use crate::tflite::window::Window;
 
 /// The bytes for the input at `index`, or `None` if the two must lie apart. The model must have no
 /// doubtful shapes.
-pub(in crate::tflite) fn distance(call: Call, index: usize, kernels: Kernels) -> Option<u64> {
+pub(crate) fn distance(call: Call, index: usize, kernels: Kernels) -> Option<u64> {
     let (builtin, input, output) = (call.operator.builtin, call.input(index)?, call.output()?);
     // Kernels count in `int`. With this, nothing below can overflow.
     let is_modest = |tensor: &Tensor| (1..1 << 31).contains(&tensor.bytes());

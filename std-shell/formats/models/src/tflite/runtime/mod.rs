@@ -1,5 +1,15 @@
 //! Whose kernels will run a model, and on what.
 
+mod arena;
+mod embed;
+mod greedy;
+mod head;
+pub(super) mod kernels;
+mod problem;
+
+pub use arena::ArenaSize;
+pub use embed::Embedding;
+
 use std::fmt;
 
 /// The kernels that TFLite Micro is built with.
@@ -57,7 +67,7 @@ pub struct Runtime {
 
 /// One way to compile the interpreter, with its own sizes of records and scratch buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Build {
+pub(crate) enum Build {
     Host,
     Reference,
     /// CMSIS-NN's three paths.
@@ -67,17 +77,17 @@ pub(super) enum Build {
 }
 
 impl Build {
-    pub(super) fn is_cmsis_nn(self) -> bool {
+    pub(crate) fn is_cmsis_nn(self) -> bool {
         !matches!(self, Self::Host | Self::Reference)
     }
 
     /// The bytes in a pointer.
-    pub(super) fn word(self) -> u64 {
+    pub(crate) fn word(self) -> u64 {
         if self == Self::Host { 8 } else { 4 }
     }
 
     /// Of two sizes, the one for its pointers.
-    pub(super) fn pick(self, narrow: u64, wide: u64) -> u64 {
+    pub(crate) fn pick(self, narrow: u64, wide: u64) -> u64 {
         if self == Self::Host { wide } else { narrow }
     }
 }
@@ -89,7 +99,7 @@ impl Runtime {
     }
 
     /// The builds that an arena must be large enough for.
-    pub(super) fn sized_for(self) -> &'static [Build] {
+    pub(crate) fn sized_for(self) -> &'static [Build] {
         use Build::*;
         match (self.target, self.kernels) {
             (Target::Host, _) => &[Host],
@@ -102,7 +112,7 @@ impl Runtime {
     }
 
     /// The builds in which a plan must cost nothing. In the first it must save something.
-    pub(super) fn planned_for(self) -> &'static [Build] {
+    pub(crate) fn planned_for(self) -> &'static [Build] {
         use Build::*;
         match (self.kernels, self.target) {
             (None, _) => &[Reference, Host, Dsp, Plain, Helium],

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::builtin::Builtin::{SHAPE, SLICE, STRIDED_SLICE};
-use super::graph::{Call, Storage, Tensor};
-use super::schema::tensor;
-use super::{Model, shapes};
+use super::{Call, Storage, Tensor, shapes};
 use crate::ModelError;
+use crate::tflite::Model;
+use crate::tflite::file::builtin::Builtin::{SHAPE, SLICE, STRIDED_SLICE};
+use crate::tflite::file::schema::tensor;
 
 type Result<T> = std::result::Result<T, ModelError>;
 

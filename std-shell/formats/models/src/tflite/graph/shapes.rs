@@ -1,11 +1,11 @@
 //! The shape of an operator's output, from its inputs.
 
-use super::builtin::Builtin::*;
-use super::graph::{Call, product};
 use super::window::Window;
+use super::{Call, product};
+use crate::tflite::file::builtin::Builtin::*;
 
 /// `None` if the operator has no rule, or its inputs do not suit it.
-pub(super) fn infer(call: Call) -> Option<Vec<u64>> {
+pub(crate) fn infer(call: Call) -> Option<Vec<u64>> {
     let builtin = call.operator.builtin;
     let shape = |index| Some(&call.input(index)?.shape[..]);
     let values = |index| call.input(index)?.values();

@@ -1,17 +1,17 @@
 //! The geometry of convolutions and pools.
 
-use super::builtin::Builtin::{CONV_2D, DEPTHWISE_CONV_2D};
-use super::graph::Call;
+use super::Call;
+use crate::tflite::file::builtin::Builtin::{CONV_2D, DEPTHWISE_CONV_2D};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Axis {
-    pub(super) input: u64,
-    pub(super) output: u64,
-    pub(super) filter: u64,
-    pub(super) stride: u64,
-    pub(super) dilation: u64,
+pub(crate) struct Axis {
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+    pub(crate) filter: u64,
+    pub(crate) stride: u64,
+    pub(crate) dilation: u64,
     /// Before the input's first element.
-    pub(super) padding: u64,
+    pub(crate) padding: u64,
 }
 
 impl Axis {
@@ -26,7 +26,7 @@ impl Axis {
 
     /// The most by which the place of an output runs ahead of the first input that it reads, when
     /// one step along the axis is `input_step` and `output_step` elements.
-    pub(super) fn lead(&self, input_step: u64, output_step: u64) -> u64 {
+    pub(crate) fn lead(&self, input_step: u64, output_step: u64) -> u64 {
         let lead = |at: u64| {
             let first = (at * self.stride).saturating_sub(self.padding);
             (at * output_step).saturating_sub(first * input_step)
@@ -41,19 +41,19 @@ impl Axis {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
-    pub(super) batches: u64,
-    pub(super) y: Axis,
-    pub(super) x: Axis,
-    pub(super) input_channels: u64,
-    pub(super) output_channels: u64,
+pub(crate) struct Window {
+    pub(crate) batches: u64,
+    pub(crate) y: Axis,
+    pub(crate) x: Axis,
+    pub(crate) input_channels: u64,
+    pub(crate) output_channels: u64,
     /// Whether it is a convolution whose filters each see only some of the channels.
-    pub(super) is_grouped: bool,
+    pub(crate) is_grouped: bool,
 }
 
 impl Window {
     /// Worked out from the input and the options alone. `None` if they make no sense.
-    pub(super) fn of(call: Call) -> Option<Self> {
+    pub(crate) fn of(call: Call) -> Option<Self> {
         let builtin = call.operator.builtin;
         let &[batches, height, width, input_channels] = &call.input(0)?.shape[..] else {
             return None;
@@ -88,17 +88,17 @@ impl Window {
         Some(Self { batches, y, x, input_channels, output_channels, is_grouped })
     }
 
-    pub(super) fn output_shape(&self) -> Vec<u64> {
+    pub(crate) fn output_shape(&self) -> Vec<u64> {
         vec![self.batches, self.y.output, self.x.output, self.output_channels]
     }
 
     /// The elements of one channel that the window covers.
-    pub(super) fn area(&self) -> u64 {
+    pub(crate) fn area(&self) -> u64 {
         self.x.filter.saturating_mul(self.y.filter)
     }
 
     /// Whether `holds` for both axes.
-    pub(super) fn both(&self, holds: impl Fn(&Axis) -> bool) -> bool {
+    pub(crate) fn both(&self, holds: impl Fn(&Axis) -> bool) -> bool {
         holds(&self.x) && holds(&self.y)
     }
 }

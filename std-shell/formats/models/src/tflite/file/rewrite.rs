@@ -2,15 +2,16 @@
 //! front of the original file, which stays as it is: FlatBuffers' offsets are relative.
 
 use super::schema::model;
-use super::{Model, zip};
+use super::zip;
 use crate::ModelError;
+use crate::tflite::Model;
 
 /// Moving the original by a multiple of this keeps its weights aligned.
 const SHIFT: usize = 64;
 
 /// Whether the file can take a new front. If so, returns the places of the offsets that count from
 /// its start.
-pub(super) fn check(model: &Model) -> Result<Vec<usize>, &'static str> {
+pub(crate) fn check(model: &Model) -> Result<Vec<usize>, &'static str> {
     if model.root.has_fields_from(model::FIELDS) {
         return Err("the model has fields from a newer schema");
     }
@@ -21,7 +22,7 @@ pub(super) fn check(model: &Model) -> Result<Vec<usize>, &'static str> {
 }
 
 /// The model with these names and contents in place of the entries about its plan.
-pub(super) fn with_metadata(
+pub(crate) fn with_metadata(
     model: &Model,
     entries: &[(&[u8], Vec<u8>)],
 ) -> Result<Vec<u8>, ModelError> {

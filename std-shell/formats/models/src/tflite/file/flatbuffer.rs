@@ -19,15 +19,15 @@ fn follow(file: &[u8], at: usize) -> Result<usize> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Table<'a> {
+pub(crate) struct Table<'a> {
     file: &'a [u8],
-    pub(super) position: usize,
+    pub(crate) position: usize,
     /// For each field its distance from `position`, or 0 if it is absent.
     fields: &'a [[u8; 2]],
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn root(file: &'a [u8]) -> Result<Self> {
+    pub(crate) fn root(file: &'a [u8]) -> Result<Self> {
         Self::behind(file, 0)
     }
 
@@ -40,7 +40,7 @@ impl<'a> Table<'a> {
         Ok(Self { file, position, fields })
     }
 
-    pub(super) fn file(&self) -> &'a [u8] {
+    pub(crate) fn file(&self) -> &'a [u8] {
         self.file
     }
 
@@ -49,12 +49,12 @@ impl<'a> Table<'a> {
         if distance == 0 { None } else { Some(self.position + usize::from(distance)) }
     }
 
-    pub(super) fn has_fields_from(&self, field: usize) -> bool {
+    pub(crate) fn has_fields_from(&self, field: usize) -> bool {
         (field..self.fields.len()).any(|field| self.place(field).is_some())
     }
 
     /// Where a field that is a table, a vector or a string lies.
-    pub(super) fn target(&self, field: usize) -> Result<Option<usize>> {
+    pub(crate) fn target(&self, field: usize) -> Result<Option<usize>> {
         self.place(field).map(|at| follow(self.file, at)).transpose()
     }
 
@@ -63,23 +63,23 @@ impl<'a> Table<'a> {
         self.place(field).map_or(Ok([0; N]), |at| array(self.file, at))
     }
 
-    pub(super) fn u8(&self, field: usize) -> Result<u8> {
+    pub(crate) fn u8(&self, field: usize) -> Result<u8> {
         self.scalar(field).map(u8::from_le_bytes)
     }
 
-    pub(super) fn u32(&self, field: usize) -> Result<u32> {
+    pub(crate) fn u32(&self, field: usize) -> Result<u32> {
         self.scalar(field).map(u32::from_le_bytes)
     }
 
-    pub(super) fn i32_or(&self, field: usize, default: i32) -> Result<i32> {
+    pub(crate) fn i32_or(&self, field: usize, default: i32) -> Result<i32> {
         self.place(field).map_or(Ok(default), |at| array(self.file, at).map(i32::from_le_bytes))
     }
 
-    pub(super) fn u64(&self, field: usize) -> Result<u64> {
+    pub(crate) fn u64(&self, field: usize) -> Result<u64> {
         self.scalar(field).map(u64::from_le_bytes)
     }
 
-    pub(super) fn table(&self, field: usize) -> Result<Option<Self>> {
+    pub(crate) fn table(&self, field: usize) -> Result<Option<Self>> {
         self.place(field).map(|at| Self::behind(self.file, at)).transpose()
     }
 
@@ -91,30 +91,30 @@ impl<'a> Table<'a> {
     }
 
     /// Where in the file a vector with elements of `N` bytes lies.
-    pub(super) fn span<const N: usize>(&self, field: usize) -> Result<Range<usize>> {
+    pub(crate) fn span<const N: usize>(&self, field: usize) -> Result<Range<usize>> {
         let (start, elements) = self.vector::<N>(field)?;
         Ok(start..start + N * elements.len())
     }
 
-    pub(super) fn longs(
+    pub(crate) fn longs(
         &self,
         field: usize,
     ) -> Result<impl ExactSizeIterator<Item = i64> + use<'a>> {
         Ok(self.vector(field)?.1.iter().copied().map(i64::from_le_bytes))
     }
 
-    pub(super) fn bytes(&self, field: usize) -> Result<&'a [u8]> {
+    pub(crate) fn bytes(&self, field: usize) -> Result<&'a [u8]> {
         Ok(self.vector::<1>(field)?.1.as_flattened())
     }
 
-    pub(super) fn ints(
+    pub(crate) fn ints(
         &self,
         field: usize,
     ) -> Result<impl ExactSizeIterator<Item = i32> + Clone + use<'a>> {
         Ok(self.vector(field)?.1.iter().copied().map(i32::from_le_bytes))
     }
 
-    pub(super) fn tables(&self, field: usize) -> Result<Vec<Self>> {
+    pub(crate) fn tables(&self, field: usize) -> Result<Vec<Self>> {
         let (start, offsets) = self.vector::<4>(field)?;
         (0..offsets.len()).map(|index| Self::behind(self.file, start + 4 * index)).collect()
     }

@@ -2,25 +2,27 @@
 
 use std::ops::Range;
 
-use super::ALIGNMENT;
-use super::builtin::Builtin::{CONV_2D, DEPTHWISE_CONV_2D, DEQUANTIZE, FULLY_CONNECTED};
-use super::graph::{Call, Graph, Storage};
 use super::window::Window;
+use super::{Call, Graph, Storage};
 use crate::model::{Budget, DEEPEST, Reuse};
+use crate::tflite::ALIGNMENT;
+use crate::tflite::file::builtin::Builtin::{
+    CONV_2D, DEPTHWISE_CONV_2D, DEQUANTIZE, FULLY_CONNECTED,
+};
 use crate::{Lifetimes, ModelError};
 
 type Result<T> = std::result::Result<T, ModelError>;
 
 /// When each tensor is alive and each operator runs.
 #[derive(Default)]
-pub(super) struct Schedule {
-    pub(super) lifetimes: Lifetimes,
+pub(crate) struct Schedule {
+    pub(crate) lifetimes: Lifetimes,
     /// For each of the graph's tensors, its index among the lifetimes.
-    pub(super) planned: Vec<Option<usize>>,
+    pub(crate) planned: Vec<Option<usize>>,
     /// For each operator, from its first run to its last. One that never runs has -1..0.
-    pub(super) steps: Vec<Range<i64>>,
+    pub(crate) steps: Vec<Range<i64>>,
     /// A tensor that is read before anything has written it, and so shows where it was placed.
-    pub(super) unwritten: Option<usize>,
+    pub(crate) unwritten: Option<usize>,
 }
 
 struct Walk<'w, 'a> {
@@ -33,7 +35,7 @@ struct Walk<'w, 'a> {
 }
 
 impl Schedule {
-    pub(super) fn of(graph: &Graph, budget: &mut Budget) -> Result<Self> {
+    pub(crate) fn of(graph: &Graph, budget: &mut Budget) -> Result<Self> {
         let mut schedule = Self { steps: vec![-1..0; graph.operators.len()], ..Self::default() };
         for tensor in &graph.tensors {
             let refuse = |reason| ModelError::BadTensor { name: tensor.name.clone(), reason };

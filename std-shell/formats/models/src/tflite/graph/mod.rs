@@ -1,10 +1,19 @@
 //! The tensors and operators of a model, as its file lists them.
 
+mod describe;
+pub(super) mod prepare;
+mod resize;
+pub(super) mod shapes;
+pub(super) mod walk;
+pub(super) mod window;
+
 use std::ops::Range;
 
-use super::builtin::Builtin;
-use super::flatbuffer::Table;
-use super::schema::{Type, buffer, model, operator, operator_code, quantization, subgraph, tensor};
+use super::file::builtin::Builtin;
+use super::file::flatbuffer::Table;
+use super::file::schema::{
+    Type, buffer, model, operator, operator_code, quantization, subgraph, tensor,
+};
 use crate::ModelError;
 use crate::model::Budget;
 
@@ -12,23 +21,23 @@ type Result<T> = std::result::Result<T, ModelError>;
 
 /// The lists run through all subgraphs, as an embedded plan's does.
 #[derive(Default)]
-pub(super) struct Graph<'a> {
-    pub(super) tensors: Vec<Tensor<'a>>,
-    pub(super) operators: Vec<Operator<'a>>,
-    pub(super) subgraphs: Vec<Subgraph>,
+pub(crate) struct Graph<'a> {
+    pub(crate) tensors: Vec<Tensor<'a>>,
+    pub(crate) operators: Vec<Operator<'a>>,
+    pub(crate) subgraphs: Vec<Subgraph>,
     /// Whether something in it counts from the start of the file, which therefore cannot move.
-    pub(super) has_absolute_offsets: bool,
+    pub(crate) has_absolute_offsets: bool,
 }
 
-pub(super) struct Subgraph {
-    pub(super) tensors: Range<usize>,
-    pub(super) operators: Range<usize>,
-    pub(super) inputs: Vec<usize>,
-    pub(super) outputs: Vec<usize>,
+pub(crate) struct Subgraph {
+    pub(crate) tensors: Range<usize>,
+    pub(crate) operators: Range<usize>,
+    pub(crate) inputs: Vec<usize>,
+    pub(crate) outputs: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Storage {
+pub(crate) enum Storage {
     Arena,
     Variable,
     /// With its place in the file, which is empty if its bytes lie outside the FlatBuffer.
@@ -36,31 +45,31 @@ pub(super) enum Storage {
 }
 
 #[derive(Clone)]
-pub(super) struct Tensor<'a> {
-    pub(super) table: Table<'a>,
-    pub(super) name: String,
-    pub(super) kind: Type,
-    pub(super) storage: Storage,
-    pub(super) shape: Vec<u64>,
+pub(crate) struct Tensor<'a> {
+    pub(crate) table: Table<'a>,
+    pub(crate) name: String,
+    pub(crate) kind: Type,
+    pub(crate) storage: Storage,
+    pub(crate) shape: Vec<u64>,
     /// The dimension that the file gives as -1, for a `RESHAPE` to work out.
-    pub(super) stretched: Option<usize>,
+    pub(crate) stretched: Option<usize>,
     /// The dimensions that its signature leaves open.
-    pub(super) open: Vec<usize>,
+    pub(crate) open: Vec<usize>,
     /// The number of its quantisation scales.
-    pub(super) scales: u64,
+    pub(crate) scales: u64,
 }
 
-pub(super) struct Operator<'a> {
-    pub(super) builtin: Builtin,
-    pub(super) name: String,
+pub(crate) struct Operator<'a> {
+    pub(crate) builtin: Builtin,
+    pub(crate) name: String,
     /// An omitted one is `None`.
-    pub(super) inputs: Vec<Option<usize>>,
-    pub(super) outputs: Vec<usize>,
-    pub(super) options: Option<Table<'a>>,
+    pub(crate) inputs: Vec<Option<usize>>,
+    pub(crate) outputs: Vec<usize>,
+    pub(crate) options: Option<Table<'a>>,
 }
 
 /// Saturates, so that an absurd shape is refused for its size.
-pub(super) fn product(factors: &[u64]) -> u64 {
+pub(crate) fn product(factors: &[u64]) -> u64 {
     factors.iter().fold(1, |product, &factor| product.saturating_mul(factor))
 }
 
@@ -109,20 +118,20 @@ impl<'a> Tensor<'a> {
     }
 
     /// Whether the file gave one of its dimensions as -1.
-    pub(super) fn was_stretched(&self) -> bool {
+    pub(crate) fn was_stretched(&self) -> bool {
         self.table.ints(tensor::SHAPE).is_ok_and(|mut shape| shape.any(|len| len == -1))
     }
 
-    pub(super) fn elements(&self) -> u64 {
+    pub(crate) fn elements(&self) -> u64 {
         product(&self.shape)
     }
 
-    pub(super) fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         self.elements().saturating_mul(self.kind.size().unwrap_or(0))
     }
 
     /// The values of a short constant of integers, such as a list of axes.
-    pub(super) fn values(&self) -> Option<Vec<i64>> {
+    pub(crate) fn values(&self) -> Option<Vec<i64>> {
         let Storage::Constant(place) = &self.storage else { return None };
         let bytes = &self.table.file()[place.clone()];
         match self.kind {
@@ -140,38 +149,38 @@ impl<'a> Tensor<'a> {
 
 /// An operator with its tensors at hand.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'g, 'a> {
-    pub(super) operator: &'g Operator<'a>,
-    pub(super) tensors: &'g [Tensor<'a>],
+pub(crate) struct Call<'g, 'a> {
+    pub(crate) operator: &'g Operator<'a>,
+    pub(crate) tensors: &'g [Tensor<'a>],
 }
 
 impl<'g, 'a> Call<'g, 'a> {
-    pub(super) fn input(&self, index: usize) -> Option<&'g Tensor<'a>> {
+    pub(crate) fn input(&self, index: usize) -> Option<&'g Tensor<'a>> {
         Some(&self.tensors[(*self.operator.inputs.get(index)?)?])
     }
 
     /// The first output.
-    pub(super) fn output(&self) -> Option<&'g Tensor<'a>> {
+    pub(crate) fn output(&self) -> Option<&'g Tensor<'a>> {
         Some(&self.tensors[*self.operator.outputs.first()?])
     }
 
     /// The inputs that are there, and the outputs.
-    pub(super) fn operands(self) -> impl Iterator<Item = &'g Tensor<'a>> {
+    pub(crate) fn operands(self) -> impl Iterator<Item = &'g Tensor<'a>> {
         let indexes = self.operator.inputs.iter().flatten().chain(&self.operator.outputs);
         indexes.map(move |&index| &self.tensors[index])
     }
 
-    pub(super) fn option(&self, field: usize, default: i32) -> Option<i32> {
+    pub(crate) fn option(&self, field: usize, default: i32) -> Option<i32> {
         self.operator.options.map_or(Some(default), |table| table.i32_or(field, default).ok())
     }
 
-    pub(super) fn flag(&self, field: usize) -> bool {
+    pub(crate) fn flag(&self, field: usize) -> bool {
         self.operator.options.is_some_and(|table| table.u8(field).is_ok_and(|byte| byte != 0))
     }
 }
 
 impl<'a> Graph<'a> {
-    pub(super) fn read(root: Table<'a>, budget: &mut Budget) -> Result<Self> {
+    pub(crate) fn read(root: Table<'a>, budget: &mut Budget) -> Result<Self> {
         if root.u32(model::VERSION)? != 3 {
             return Err(ModelError::NotAModel("in version 3 of the .tflite schema"));
         }
@@ -253,16 +262,16 @@ impl<'a> Graph<'a> {
         indexes.map(find).collect()
     }
 
-    pub(super) fn call(&self, operator: usize) -> Call<'_, 'a> {
+    pub(crate) fn call(&self, operator: usize) -> Call<'_, 'a> {
         Call { operator: &self.operators[operator], tensors: &self.tensors }
     }
 
-    pub(super) fn calls(&self) -> impl Iterator<Item = Call<'_, 'a>> {
+    pub(crate) fn calls(&self) -> impl Iterator<Item = Call<'_, 'a>> {
         (0..self.operators.len()).map(|operator| self.call(operator))
     }
 
     /// Such as `CONV_2D (operator 3)`, as the interpreter's messages count.
-    pub(super) fn label(&self, operator: usize) -> String {
+    pub(crate) fn label(&self, operator: usize) -> String {
         let subgraph = self.subgraphs.partition_point(|it| it.operators.end <= operator);
         let name = self.operators[operator].name.escape_debug();
         let number = operator - self.subgraphs[subgraph].operators.start;

@@ -2,11 +2,12 @@
 
 use tenure_core::plan::{Plan, Problem};
 
-use super::graph::Storage;
-use super::metadata::{self, Offsets};
-use super::runtime::{Kernels, Runtime};
-use super::{Model, kernels, rewrite};
+use super::{Kernels, Runtime, kernels};
 use crate::ModelError;
+use crate::tflite::Model;
+use crate::tflite::file::metadata::{self, Offsets};
+use crate::tflite::file::rewrite;
+use crate::tflite::graph::Storage;
 
 /// A model to flash, and why it has the new plan or not.
 #[derive(Clone, Debug)]
@@ -25,15 +26,6 @@ pub struct Embedding {
 }
 
 impl Model<'_> {
-    /// [`embed_for`](Self::embed_for) a runtime of which nothing is known, so `plan` must be one for
-    /// the [separate](crate::Lifetimes::separate) tensors.
-    ///
-    /// # Errors
-    /// As for `embed_for`.
-    pub fn embed(&self, plan: &Plan) -> Result<Embedding, ModelError> {
-        self.embed_for(Runtime::default(), plan)
-    }
-
     /// The model with `plan`, if that lowers its arena on `runtime` and nothing about it is in
     /// [doubt](Self::doubt). Otherwise the model keeps the plan that it has, or loses it if it does
     /// better without, or if it was made for kernels that `runtime` rules out.
@@ -42,7 +34,7 @@ impl Model<'_> {
     /// [`ModelError::Plan`] if `plan` is not valid for the [problem](Self::problem) of `runtime`.
     /// [`ModelError::TooLarge`] with over 50,000 tensors to place, and [`ModelError::CannotEmbed`]
     /// if the file has to change and cannot.
-    pub fn embed_for(&self, runtime: Runtime, plan: &Plan) -> Result<Embedding, ModelError> {
+    pub fn embed(&self, runtime: Runtime, plan: &Plan) -> Result<Embedding, ModelError> {
         let buffers = self.buffers(runtime)?;
         let height = buffers.problem.check(plan.offsets())?;
         let offsets = self.offsets(|planned| plan.offsets()[buffers.rows[planned]]);

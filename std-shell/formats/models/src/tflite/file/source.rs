@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{ALIGNMENT, ArenaSize, Kernels, Model};
 use crate::export::c_prefix;
+use crate::tflite::{ALIGNMENT, ArenaSize, Kernels, Model};
 
 impl Model<'_> {
     /// Writes the file as an aligned array called `<prefix>_data`, which compiles as C11 or C++11.

@@ -1,27 +1,27 @@
 //! The head of the arena, where the interpreter keeps tensors and scratch buffers.
 
-use super::builtin::Builtin::VAR_HANDLE;
-use super::graph::Storage;
 use super::greedy::{self, Buffer};
-use super::metadata::Offsets;
-use super::runtime::Build;
-use super::{Model, kernels, padded};
+use super::{Build, kernels};
 use crate::ModelError;
+use crate::tflite::file::builtin::Builtin::VAR_HANDLE;
+use crate::tflite::file::metadata::Offsets;
+use crate::tflite::graph::Storage;
+use crate::tflite::{Model, padded};
 
 /// The interpreter's planner, which is run here, is quadratic.
 const MOST_BUFFERS: usize = 50_000;
 
-pub(super) struct Head {
-    pub(super) bytes: u64,
+pub(crate) struct Head {
+    pub(crate) bytes: u64,
     /// The top of the highest tensor.
-    pub(super) tensor_bytes: u64,
+    pub(crate) tensor_bytes: u64,
     /// The buffers, each at its final offset.
-    pub(super) buffers: Vec<Buffer>,
+    pub(crate) buffers: Vec<Buffer>,
 }
 
 impl Model<'_> {
     /// The head with `plan` in the file, and with the scratch of `build` if there is one.
-    pub(super) fn head(
+    pub(crate) fn head(
         &self,
         plan: Option<&Offsets>,
         build: Option<Build>,
@@ -65,7 +65,7 @@ impl Model<'_> {
     }
 
     /// The operator during which most of the head is in use.
-    pub(super) fn peak(&self, head: &Head) -> Option<usize> {
+    pub(crate) fn peak(&self, head: &Head) -> Option<usize> {
         let mut waiting: Vec<_> = head.buffers.iter().collect();
         waiting.sort_by_key(|buffer| buffer.life.start);
         let (mut waiting, mut alive) = (waiting.into_iter().peekable(), Vec::<&Buffer>::new());

@@ -5,7 +5,7 @@ macro_rules! builtins {
         /// In the order of their codes, and named as in the schema.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
-        pub(super) enum Builtin { $($name),* }
+        pub(crate) enum Builtin { $($name),* }
 
         const ALL: &[Builtin] = &[$(Builtin::$name),*];
     };
@@ -38,17 +38,17 @@ use Builtin::*;
 
 impl Builtin {
     /// An operator that is newer than this list is as unknown as a custom one.
-    pub(super) fn from_code(code: u32) -> Self {
+    pub(crate) fn from_code(code: u32) -> Self {
         ALL.get(code as usize).copied().unwrap_or(CUSTOM)
     }
 
     /// Whether its output is its first input under another shape.
-    pub(super) fn is_view(self) -> bool {
+    pub(crate) fn is_view(self) -> bool {
         matches!(self, RESHAPE | SQUEEZE | EXPAND_DIMS)
     }
 
     /// Whether each element of its output comes from the same element of its one input.
-    pub(super) fn is_unary(self) -> bool {
+    pub(crate) fn is_unary(self) -> bool {
         [
             ABS,
             CAST,
@@ -80,7 +80,7 @@ impl Builtin {
     }
 
     /// The same for two inputs, which may be broadcast.
-    pub(super) fn is_binary(self) -> bool {
+    pub(crate) fn is_binary(self) -> bool {
         [
             ADD,
             DIV,
@@ -100,12 +100,12 @@ impl Builtin {
     }
 
     /// Whether it moves a window over an image.
-    pub(super) fn has_window(self) -> bool {
+    pub(crate) fn has_window(self) -> bool {
         matches!(self, CONV_2D | DEPTHWISE_CONV_2D | AVERAGE_POOL_2D | MAX_POOL_2D | L2_POOL_2D)
     }
 
     /// Whether its kernel sets its output's shape when it is prepared, whatever the file says.
-    pub(super) fn resizes(self) -> bool {
+    pub(crate) fn resizes(self) -> bool {
         [
             BATCH_MATMUL,
             DEPTH_TO_SPACE,
@@ -119,7 +119,7 @@ impl Builtin {
     }
 
     /// The number of subgraphs that it runs. Its options start with their indexes.
-    pub(super) fn calls(self) -> usize {
+    pub(crate) fn calls(self) -> usize {
         match self {
             IF | WHILE => 2,
             CALL_ONCE => 1,

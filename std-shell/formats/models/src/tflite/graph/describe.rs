@@ -1,9 +1,9 @@
 //! A model's graph for people and for generated code.
 
-use super::graph::{Storage, Tensor};
-use super::schema::{quantization, tensor};
-use super::{Model, Runtime};
+use super::{Storage, Tensor};
 use crate::model::Reuse;
+use crate::tflite::file::schema::{quantization, tensor};
+use crate::tflite::{Model, Runtime};
 use crate::{ModelError, Network, NetworkOperator, NetworkTensor};
 
 impl Model<'_> {

@@ -2,27 +2,27 @@
 
 use super::cmsis_nn;
 use super::records::{options_and_data, tensor_record};
-use crate::tflite::builtin::Builtin::*;
+use crate::tflite::file::builtin::Builtin::*;
+use crate::tflite::file::schema::Type;
 use crate::tflite::graph::{Call, Storage, Tensor, product};
 use crate::tflite::runtime::Build;
-use crate::tflite::schema::Type;
 use crate::tflite::{ALIGNMENT, padded};
 
 #[derive(Default)]
-pub(in crate::tflite) struct Needs {
+pub(crate) struct Needs {
     /// Its parsed options.
-    pub(in crate::tflite) options: u64,
+    pub(crate) options: u64,
     /// What its kernel keeps from when it is created, and from when it is prepared.
-    pub(in crate::tflite) initial: u64,
-    pub(in crate::tflite) prepared: u64,
+    pub(crate) initial: u64,
+    pub(crate) prepared: u64,
     /// The buffers that it has while it runs.
-    pub(in crate::tflite) scratch: Vec<u64>,
+    pub(crate) scratch: Vec<u64>,
     /// What it has only while it is prepared.
-    pub(in crate::tflite) temporary: u64,
+    pub(crate) temporary: u64,
 }
 
 /// Of an unknown kernel, nothing is counted.
-pub(in crate::tflite) fn needs(call: Call, build: Build) -> Needs {
+pub(crate) fn needs(call: Call, build: Build) -> Needs {
     let Some((options, data)) = options_and_data(call.operator.builtin, build) else {
         return Needs::default();
     };
@@ -60,7 +60,7 @@ fn dimensions(tensor: &Tensor) -> u64 {
 
 impl Needs {
     /// All its scratch buffers, side by side.
-    pub(in crate::tflite) fn scratch_bytes(&self) -> u64 {
+    pub(crate) fn scratch_bytes(&self) -> u64 {
         self.scratch.iter().fold(0, |sum, &size| sum.saturating_add(padded(size)))
     }
 

@@ -2,7 +2,7 @@
 
 /// The places of the 32-bit offsets of a zip at the end of `file`, which must grow if the file
 /// gets a new front. `None` if it is a ZIP64 archive, whose wider ones are not handled.
-pub(super) fn offsets(file: &[u8]) -> Option<Vec<usize>> {
+pub(crate) fn offsets(file: &[u8]) -> Option<Vec<usize>> {
     const END: usize = 22;
     let number = |at: usize, len: usize| {
         let bytes = file.get(at..at.checked_add(len)?)?;

@@ -1,10 +1,10 @@
 //! Which of CMSIS-NN's kernels runs an operator, and the buffers that it asks for.
 
-use crate::tflite::builtin::Builtin::*;
+use crate::tflite::file::builtin::Builtin::*;
+use crate::tflite::file::schema::Type;
+use crate::tflite::graph::window::Window;
 use crate::tflite::graph::{Call, product};
 use crate::tflite::runtime::Build;
-use crate::tflite::schema::Type;
-use crate::tflite::window::Window;
 
 /// The pixels that Helium's convolutions work on at once.
 pub(super) const HELIUM_PIXELS: u64 = 4;
@@ -44,7 +44,7 @@ fn padded_outputs(window: &Window, build: Build) -> Option<(u64, bool)> {
 
 /// Whether a fault in the kernel makes it use bytes past the end of an input, so that its result
 /// depends on the plan.
-pub(in crate::tflite) fn reads_past_input(call: Call, build: Build) -> bool {
+pub(crate) fn reads_past_input(call: Call, build: Build) -> bool {
     let Some(output) = call.output().filter(|it| it.kind == Type::INT8 && build.is_cmsis_nn())
     else {
         return false;
