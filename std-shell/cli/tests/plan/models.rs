@@ -73,7 +73,7 @@ fn a_plan_is_embedded_once_and_only_for_its_own_model() {
 
     let model = tflite::Model::read(&embedded).unwrap();
     let overlapping = Planner::new().solve(&model.lifetimes().in_place().unwrap().0).unwrap();
-    assert!(model.embed(Runtime::default(), &overlapping).is_err());
+    assert!(model.embed(tflite::Runtime::default(), &overlapping).is_err());
 }
 
 #[test]
