@@ -96,7 +96,7 @@ pub use bytemuck::{Pod, Zeroable};
 pub use counters::{Counters, Event};
 pub use error::{BackingError, Error, OutOfMemory, Shortage};
 pub use handle::Handle;
-pub use policy::Config;
+pub use policy::{Config, Strategy};
 pub use pool::Block;
 #[cfg(feature = "alloc")]
 #[doc(hidden)]

@@ -1,7 +1,7 @@
 //! The settings of a device pool.
 
 use tenure_core::backing::Paging;
-use tenure_core::policy::Learning;
+use tenure_core::policy::{PlanConfig, Strategy};
 use tenure_core::{Config, Error, MIB};
 
 use crate::{Cuda, Device, DeviceBacking, DevicePool, OpenError, RawPool};
@@ -30,6 +30,8 @@ pub enum Mapping {
 #[must_use]
 pub struct DevicePoolBuilder {
     config: Config,
+    is_planned: bool,
+    plan: PlanConfig,
     limit: Option<u64>,
     mapping: Mapping,
     paging: Paging,
@@ -41,6 +43,8 @@ impl DevicePoolBuilder {
         Self {
             // Memory that was given back may be another process's when it is needed again.
             config: Config::new().shrink_after(u64::MAX),
+            is_planned: false,
+            plan: PlanConfig::new(),
             limit: None,
             mapping: Mapping::Auto,
             paging: Paging::Aliased,
@@ -66,15 +70,15 @@ impl DevicePoolBuilder {
     }
 
     /// Whether the pool learns a plan from the cycles that [`DevicePool::end_cycle`] marks, and
-    /// then serves them by table. See [`Learning::Plan`]. Default: off.
+    /// then serves them by table. See [`Strategy::Plan`]. Default: off.
     pub fn planned(mut self, on: bool) -> Self {
-        self.config = self.config.learning(if on { Learning::Plan } else { Learning::Never });
+        self.is_planned = on;
         self
     }
 
-    /// As [`Config::plan_patience`].
+    /// As [`PlanConfig::patience`].
     pub fn plan_patience(mut self, wait: std::time::Duration) -> Self {
-        self.config = self.config.plan_patience(wait);
+        self.plan = self.plan.patience(wait);
         self
     }
 
@@ -124,7 +128,8 @@ impl DevicePoolBuilder {
     /// For the plug-in, which has a lock of its own.
     #[doc(hidden)]
     pub fn build_raw<D: Device>(self, device: D) -> Result<RawPool<D>, OpenError> {
-        Ok(RawPool::new(self.backing(device)?, self.config, self.limit)?)
+        let strategy = if self.is_planned { Strategy::Plan(self.plan) } else { Strategy::Pool };
+        Ok(RawPool::new(self.backing(device)?, self.config.strategy(strategy), self.limit)?)
     }
 
     /// The device's memory as a backing, for a workspace with one owner. The limit and the soft cap

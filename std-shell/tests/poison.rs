@@ -6,7 +6,7 @@
 use std::io::Write;
 use std::process::Command;
 
-use tenure::policy::DebugMode;
+use tenure::policy::{BumpConfig, DebugMode, Strategy};
 use tenure::{Arena, Config, SharedArena, Workspace};
 
 const MISTAKE: &str = "TENURE_TEST_MISTAKE";
@@ -21,7 +21,10 @@ fn touch(address: *mut u8) {
 }
 
 fn sized() -> Workspace {
-    Workspace::with_config(Config::new().initial_size(4096)).unwrap()
+    Workspace::with_config(
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(4096))),
+    )
+    .unwrap()
 }
 
 const MISTAKES: [fn(); 8] = [

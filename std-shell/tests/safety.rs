@@ -11,7 +11,7 @@ use tenure::backing::{Backing, Geometry, Paging};
 use tenure::handle::{Guard, HandleArena, HandlePool, HandleRing, SharedHandleArena};
 use tenure::memory::Inline;
 use tenure::plan::{Table, TableBuffer, TableError};
-use tenure::policy::Learning;
+use tenure::policy::{BumpConfig, PlanConfig, Strategy};
 use tenure::prefetch::{Batch, PrefetchError, PrefetchRing};
 use tenure::ring::{Ring, RingBlock, SpscRing};
 use tenure::stats::{Counted, Meter, Record, Recorder, SharedMeter};
@@ -156,7 +156,10 @@ fn sizes_that_wrap_to_small_ones_are_refused() {
     assert!(ring.zeroed::<u32>(len).is_err());
     assert_eq!(ring.stats().total_bytes, 0);
 
-    let mut workspace = Workspace::with_config(Config::new().initial_size(4096)).unwrap();
+    let mut workspace = Workspace::with_config(
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(4096))),
+    )
+    .unwrap();
     assert!(workspace.keep::<u32>(len).is_err());
     workspace.scope(|scope| {
         assert!(scope.handle::<u32>(len).is_err() && scope.unfilled::<u32>(len).is_err());
@@ -298,7 +301,10 @@ fn entries_that_end_out_of_order_keep_their_bytes() {
     // SAFETY: the channels let only one thread use it at a time.
     unsafe impl Sync for TakingTurns {}
 
-    for config in [Config::new(), Config::new().initial_size(4096)] {
+    for config in [
+        Config::new(),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(4096))),
+    ] {
         let shared = &TakingTurns(Reentrant::new(Workspace::with_config(config).unwrap()));
         let ((to_second, from_first), (to_first, from_second)) = (mpsc::channel(), mpsc::channel());
         std::thread::scope(move |threads| {
@@ -337,7 +343,7 @@ fn blocks_keep_their_values_however_a_plan_is_left() {
     for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);
         // A small limit gives small pages, so that a trim releases those beside a live block.
-        let config = Config::new().learning(Learning::Plan).limit(MIB);
+        let config = Config::new().strategy(Strategy::Plan(PlanConfig::new())).limit(MIB);
         let mut workspace = Workspace::with_config(config).unwrap();
         if seed % 2 == 0 {
             workspace.start_stats();

@@ -1,22 +1,26 @@
 //! Twenty worked cases of the policies, with the figures that ND4J's workspaces give for them.
 
 use tenure::backing::Backing;
-use tenure::policy::{DebugMode, Learning, Spill};
+use tenure::policy::{BumpConfig, DebugMode, Learning, RingConfig, Spill, Strategy};
 use tenure::thread;
 use tenure::{Config, Error, Scope, Shortage, Workspace, workspace};
 
 const TEN_MIB: u64 = 10_485_760;
 
-fn strict() -> Config {
-    Config::new().headroom(0.0)
+fn strict() -> BumpConfig {
+    BumpConfig::new().headroom(0.0)
 }
 
-fn ring(headroom: f64) -> Config {
-    Config::new().alignment(8).circular(true).headroom(headroom)
+fn fixed(initial_size: u64) -> BumpConfig {
+    BumpConfig::new().learning(Learning::Never).initial_size(initial_size)
 }
 
-fn fixed(initial_size: u64) -> Config {
-    Config::new().learning(Learning::Never).initial_size(initial_size)
+fn bump(settings: BumpConfig) -> Config {
+    Config::new().strategy(Strategy::Bump(settings))
+}
+
+fn ring(settings: RingConfig) -> Config {
+    Config::new().strategy(Strategy::Ring(settings)).alignment(8)
 }
 
 fn made(config: Config) -> Workspace {
@@ -54,7 +58,7 @@ macro_rules! assert_counters {
 #[test]
 fn s01_rounding() {
     for (alignment, second, third, end) in [(16, 48, 80, 96), (8, 40, 64, 72), (32, 64, 96, 128)] {
-        let mut workspace = made(strict().initial_size(TEN_MIB).alignment(alignment));
+        let mut workspace = made(bump(strict().initial_size(TEN_MIB)).alignment(alignment));
         workspace.scope(|scope| {
             assert_eq!([40, 20, 1].map(|size| at(scope, size)), [0, second, third].map(Some));
             assert_counters!(scope, front_offset: end, is_open: true);
@@ -65,14 +69,14 @@ fn s01_rounding() {
 
 #[test]
 fn s02_headroom_at_construction() {
-    assert_counters!(made(fixed(1024).headroom(1.0)), front_bytes: 2048);
-    assert_counters!(made(fixed(81_920).headroom(0.1)), front_bytes: 90_112);
-    assert_counters!(made(fixed(1024).headroom(1.0).max_size(1500).min_size(9999)), front_bytes: 1500);
+    assert_counters!(made(bump(fixed(1024).headroom(1.0))), front_bytes: 2048);
+    assert_counters!(made(bump(fixed(81_920).headroom(0.1))), front_bytes: 90_112);
+    assert_counters!(made(bump(fixed(1024).headroom(1.0).max_size(1500).min_size(9999))), front_bytes: 1500);
 }
 
 #[test]
 fn s03_first_loop() {
-    let mut workspace = made(strict());
+    let mut workspace = made(bump(strict()));
     workspace.scope(|scope| {
         assert_eq!([at(scope, 800), at(scope, 80)], [None, None]);
         assert_counters!(scope, front_bytes: 0, front_offset: 0, spilled_bytes: 880, spills: 2);
@@ -83,11 +87,11 @@ fn s03_first_loop() {
 
 #[test]
 fn s04_first_loop_with_headroom() {
-    let doubled = || Config::new().headroom(1.0);
+    let doubled = || BumpConfig::new().headroom(1.0);
     for (config, size) in [
-        (Config::new().learning(Learning::FirstCycle), 1040),
-        (doubled(), 1600),
-        (doubled().min_size(TEN_MIB), TEN_MIB),
+        (bump(BumpConfig::new().learning(Learning::FirstCycle)), 1040),
+        (bump(doubled()), 1600),
+        (bump(doubled().min_size(TEN_MIB)), TEN_MIB),
     ] {
         assert_eq!(sizes_after(&mut made(config), [800]), [size]);
     }
@@ -95,7 +99,7 @@ fn s04_first_loop_with_headroom() {
 
 #[test]
 fn s05_manual_sizing() {
-    let mut workspace = made(Config::new().learning(Learning::Manual).headroom(1.0));
+    let mut workspace = made(bump(BumpConfig::new().learning(Learning::Manual).headroom(1.0)));
     assert_eq!(sizes_after(&mut workspace, [80, 400, 800]), [0; 3]);
     workspace.initialize().unwrap();
     assert_counters!(workspace, max_cycle_bytes: 800, front_bytes: 1600);
@@ -103,7 +107,7 @@ fn s05_manual_sizing() {
 
 #[test]
 fn s06_over_time_fixed() {
-    let mut workspace = made(strict().learning(Learning::AfterCycles(3)));
+    let mut workspace = made(bump(strict().learning(Learning::AfterCycles(3))));
     assert_eq!(
         sizes_after(&mut workspace, [800, 1600, 2400, 3200, 7200]),
         [0, 0, 2400, 2400, 2400]
@@ -114,7 +118,7 @@ fn s06_over_time_fixed() {
 
 #[test]
 fn s07_over_time_growing() {
-    let mut workspace = made(strict().learning(Learning::AfterCycles(3)).spill(Spill::Grow));
+    let mut workspace = made(bump(strict().learning(Learning::AfterCycles(3)).spill(Spill::Grow)));
     assert_eq!(
         sizes_after(&mut workspace, [800, 1600, 2400, 3200, 8000, 800]),
         [0, 0, 2400, 3200, 8000, 8000]
@@ -123,7 +127,7 @@ fn s07_over_time_growing() {
 
 #[test]
 fn s08_growth_after_manual_sizing() {
-    let mut workspace = made(strict().learning(Learning::Manual).spill(Spill::Grow));
+    let mut workspace = made(bump(strict().learning(Learning::Manual).spill(Spill::Grow)));
     cycle(&mut workspace, &[800]);
     workspace.initialize().unwrap();
     assert_counters!(workspace, front_bytes: 800);
@@ -134,7 +138,7 @@ fn s08_growth_after_manual_sizing() {
 
 #[test]
 fn s09_fail() {
-    made(strict().spill(Spill::Fail).initial_size(1_048_576)).scope(|scope| {
+    made(bump(strict().spill(Spill::Fail).initial_size(1_048_576))).scope(|scope| {
         assert_eq!(at(scope, 40), Some(0));
         let Err(Error::OutOfMemory(refusal)) = scope.zeroed::<u8>(80_000_000) else {
             panic!("it does not fit")
@@ -151,7 +155,7 @@ fn s09_fail() {
 
 #[test]
 fn s10_toggle() {
-    let mut workspace = made(strict());
+    let mut workspace = made(bump(strict()));
     for expected in [[None; 3], [Some(0), None, Some(800)]] {
         workspace.scope(|scope| {
             let offsets = [true, false, true].map(|on| {
@@ -169,7 +173,7 @@ fn s10_toggle() {
 
 #[test]
 fn s11_reentry() {
-    thread::create("P", &fixed(81_920)).unwrap();
+    thread::create("P", &bump(fixed(81_920))).unwrap();
     thread::scope("P", |scope| {
         at(scope, 800);
         assert_eq!(thread::scope("P", |again| at(again, 800)), Ok(Some(800)));
@@ -202,7 +206,7 @@ fn s12_nest_and_borrow() {
         thread::borrow("P", in_borrow).unwrap();
         current(Some("Q"));
     };
-    ["P", "Q"].iter().for_each(|name| thread::create(name, &fixed(81_920)).unwrap());
+    ["P", "Q"].iter().for_each(|name| thread::create(name, &bump(fixed(81_920))).unwrap());
     thread::scope("P", |outer| {
         at(outer, 40);
         thread::scope("Q", in_inner).unwrap();
@@ -215,7 +219,7 @@ fn s12_nest_and_borrow() {
 
 #[test]
 fn s13_stale_buffer() {
-    let mut workspace = made(strict().initial_size(TEN_MIB).name("training"));
+    let mut workspace = made(bump(strict().initial_size(TEN_MIB)).name("training"));
     (0..2).for_each(|_| drop(cycle(&mut workspace, &[40])));
     let (handle, detached) = workspace.scope(|scope| {
         let handle = scope.handle::<f32>(2).unwrap();
@@ -239,7 +243,7 @@ fn s13_stale_buffer() {
 #[test]
 fn s14_spill_everything() {
     for initial_size in [TEN_MIB, 0] {
-        let mut workspace = made(strict().initial_size(initial_size).debug(DebugMode::Spill));
+        let mut workspace = made(bump(strict().initial_size(initial_size)).debug(DebugMode::Spill));
         for _ in 0..2 {
             workspace.scope(|scope| {
                 assert_counters!(scope, front_bytes: initial_size, spills: 0);
@@ -254,7 +258,7 @@ fn s14_spill_everything() {
 #[test]
 fn s15_mapped() {
     let file = tenure::file::MappedFile::temporary(std::env::temp_dir()).unwrap();
-    let mut workspace = workspace::Workspace::with_backing(file, fixed(1_000_000)).unwrap();
+    let mut workspace = workspace::Workspace::with_backing(file, bump(fixed(1_000_000))).unwrap();
     assert_counters!(workspace, front_bytes: 1_000_000);
     workspace.scope(|scope| scope.unfilled::<u8>(800).unwrap().fill(7));
     workspace.scope(|scope| {
@@ -275,14 +279,14 @@ fn an_existing_file_gives_its_size_and_its_contents() {
     std::fs::write(&file, [9; 5000]).unwrap();
     // SAFETY: nothing else knows of the file.
     let backing = unsafe { tenure::file::MappedFile::open(&file) }.unwrap();
-    let mut workspace = workspace::Workspace::with_backing(backing, fixed(0)).unwrap();
+    let mut workspace = workspace::Workspace::with_backing(backing, bump(fixed(0))).unwrap();
     assert_counters!(workspace, front_bytes: 5000);
     workspace.scope(|scope| assert_eq!(*scope.unfilled::<u8>(4992).unwrap(), [9; 4992]));
 }
 
 #[test]
 fn s16_byte_ring() {
-    let mut workspace = made(ring(0.0).initial_size(80_000));
+    let mut workspace = made(ring(RingConfig::keeping(0).initial_size(80_000)));
     for k in 1..=100 {
         cycle(&mut workspace, &[800]);
         assert_counters!(workspace, front_offset: 800 * k);
@@ -294,7 +298,7 @@ fn s16_byte_ring() {
 
 #[test]
 fn s17_ring_learned_over_time() {
-    let mut workspace = made(ring(4.0).learning(Learning::AfterCycles(5)));
+    let mut workspace = made(ring(RingConfig::keeping(4).learning(Learning::AfterCycles(5))));
     assert_eq!(sizes_after(&mut workspace, [800; 4]), [0; 4]);
     assert_counters!(workspace, spilled_bytes: 3200, spills: 4);
     cycle(&mut workspace, &[800]);
@@ -308,7 +312,7 @@ fn s17_ring_learned_over_time() {
 
 #[test]
 fn s18_ring_with_a_floor() {
-    let mut workspace = made(ring(0.0).min_size(TEN_MIB));
+    let mut workspace = made(ring(RingConfig::keeping(0).min_size(TEN_MIB)));
     cycle(&mut workspace, &[80_000]);
     assert_counters!(workspace, block_bytes: 104_008, front_bytes: TEN_MIB, spilled_bytes: 80_000, spills: 1);
     for block in 0..=100 {
@@ -322,7 +326,7 @@ fn s18_ring_with_a_floor() {
 
 #[test]
 fn s19_pinning() {
-    let mut workspace = made(ring(3.0));
+    let mut workspace = made(ring(RingConfig::keeping(3)));
     let after: Vec<_> = (1..=13)
         .map(|number| {
             cycle(&mut workspace, if number == 2 { &[16_000] } else { &[4000, 4000] });
@@ -348,7 +352,7 @@ fn s19_pinning() {
 
 #[test]
 fn s20_trimming() {
-    let mut workspace = made(ring(3.0).spill(Spill::Grow));
+    let mut workspace = made(ring(RingConfig::keeping(3).spill(Spill::Grow)));
     let after: Vec<_> = (1..=17)
         .map(|number| {
             cycle(&mut workspace, &[if number == 3 { 1_638_400 } else { 819_200 }]);
@@ -368,18 +372,18 @@ fn s20_trimming() {
 #[test]
 fn headroom_is_added_at_every_growth_and_growth_reaches_the_cap() {
     assert_eq!(
-        sizes_after(&mut made(Config::new().spill(Spill::Grow)), [1600, 3200]),
+        sizes_after(&mut made(bump(BumpConfig::new().spill(Spill::Grow))), [1600, 3200]),
         [2080, 4160]
     );
-    let mut capped = made(strict().spill(Spill::Grow).max_size(4096));
+    let mut capped = made(bump(strict().spill(Spill::Grow).max_size(4096)));
     assert_eq!(sizes_after(&mut capped, [1024, 8192, 9000]), [1024, 4096, 4096]);
-    assert_eq!(sizes_after(&mut made(strict().min_size(9000).max_size(4096)), [16]), [4096]);
+    assert_eq!(sizes_after(&mut made(bump(strict().min_size(9000).max_size(4096))), [16]), [4096]);
 }
 
 #[test]
 fn learning_over_time_takes_its_first_chance() {
     assert_eq!(
-        sizes_after(&mut made(strict().learning(Learning::AfterCycles(2))), [0, 0, 0, 800]),
+        sizes_after(&mut made(bump(strict().learning(Learning::AfterCycles(2)))), [0, 0, 0, 800]),
         [0, 0, 0, 800]
     );
 }
@@ -387,15 +391,14 @@ fn learning_over_time_takes_its_first_chance() {
 #[test]
 fn contradictory_settings_are_refused_when_built() {
     for config in [
-        Config::new().circular(true),
-        Config::new().spill(Spill::Fail),
-        Config::new().headroom(f64::NAN),
-        Config::new().headroom(-0.1),
+        bump(BumpConfig::new().spill(Spill::Fail)),
+        bump(BumpConfig::new().headroom(f64::NAN)),
+        bump(BumpConfig::new().headroom(-0.1)),
         Config::new().alignment(24),
-        Config::new().learning(Learning::AfterCycles(0)),
+        bump(BumpConfig::new().learning(Learning::AfterCycles(0))),
         Config::new().shrink_after(0),
-        fixed(64).spill(Spill::Grow),
-        ring(1.0).learning(Learning::Never),
+        bump(fixed(64).spill(Spill::Grow)),
+        ring(RingConfig::keeping(1).learning(Learning::Never)),
     ] {
         assert!(
             matches!(Workspace::with_config(config.clone()), Err(Error::BadConfig(_))),
@@ -403,15 +406,18 @@ fn contradictory_settings_are_refused_when_built() {
         );
     }
     assert!(matches!(
-        Workspace::with_config(fixed(TEN_MIB).limit(4096)),
+        Workspace::with_config(bump(fixed(TEN_MIB)).limit(4096)),
         Err(Error::OutOfMemory(_))
     ));
-    assert!(matches!(Workspace::with_config(fixed(64).headroom(1e300)), Err(Error::SizeOverflow)));
+    assert!(matches!(
+        Workspace::with_config(bump(fixed(64).headroom(1e300))),
+        Err(Error::SizeOverflow)
+    ));
 }
 
 #[test]
 fn ring_blocks_keep_the_alignment() {
-    let mut workspace = made(ring(2.0).alignment(32));
+    let mut workspace = made(ring(RingConfig::keeping(2)).alignment(32));
     let offsets = [0; 5].map(|_| cycle(&mut workspace, &[800])[0]);
     assert_eq!(offsets, [None, Some(0), Some(1056), Some(2112), Some(0)]);
 }
@@ -419,7 +425,7 @@ fn ring_blocks_keep_the_alignment() {
 #[test]
 fn a_ring_never_overwrites_its_own_cycle_or_a_guard() {
     for spill in [Spill::Pool, Spill::Fail] {
-        let mut workspace = made(ring(0.0).initial_size(1000).spill(spill));
+        let mut workspace = made(ring(RingConfig::keeping(0).initial_size(1000).spill(spill)));
         let outside = |scope: &Scope, size| match scope.zeroed::<u8>(size) {
             Ok(buffer) => {
                 spill == Spill::Pool && scope.offset_of(buffer.as_ptr().addr() as u64).is_none()
@@ -444,7 +450,7 @@ fn a_ring_never_overwrites_its_own_cycle_or_a_guard() {
 
 #[test]
 fn one_outlier_does_not_fix_the_size_for_good() {
-    let mut workspace = made(strict().spill(Spill::Grow).shrink_after(3));
+    let mut workspace = made(bump(strict().spill(Spill::Grow)).shrink_after(3));
     let huge = 64 << 20;
     let sizes = sizes_after(&mut workspace, [800, huge, 800, 1600, huge, 800, 1600, 800]);
     assert_eq!(sizes, [800, huge, huge, huge, huge, huge, huge, 1600].map(|size| size as u64));
@@ -456,7 +462,7 @@ fn one_outlier_does_not_fix_the_size_for_good() {
 
 #[test]
 fn old_contents_are_hidden_once_they_might_be_uninitialised() {
-    let mut workspace = made(fixed(1024));
+    let mut workspace = made(bump(fixed(1024)));
     workspace.scope(|scope| scope.copied(&[7u8; 64]).map(drop)).unwrap();
     workspace.scope(|scope| assert_eq!(*scope.unfilled::<u8>(64).unwrap(), [7; 64]));
     workspace.scope(|scope| scope.alloc((1u8, 1u32)).map(drop)).unwrap();
@@ -465,7 +471,7 @@ fn old_contents_are_hidden_once_they_might_be_uninitialised() {
 
 #[test]
 fn bypassing_takes_nothing_from_the_backing() {
-    let mut workspace = made(strict().initial_size(TEN_MIB).debug(DebugMode::Bypass));
+    let mut workspace = made(bump(strict().initial_size(TEN_MIB)).debug(DebugMode::Bypass));
     assert_eq!(cycle(&mut workspace, &[800, 80]), [None, None]);
     assert_counters!(workspace, held_bytes: 0, front_bytes: 0, backing_calls: 0);
 }

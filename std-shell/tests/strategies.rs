@@ -1,19 +1,19 @@
 //! What holds for every way of serving a cycle.
 
-use tenure::policy::{Learning, Spill};
+use tenure::policy::{BumpConfig, Learning, PlanConfig, RingConfig, Spill, Strategy};
 use tenure::{Buffer, Config, Error, KIB, MIB, Scope, Workspace};
 
 fn strategies() -> [Config; 8] {
-    let ring = Config::new().circular(true).headroom(1.0);
+    let ring = RingConfig::keeping(1);
     [
         Config::new(),
-        Config::new().learning(Learning::Never),
-        Config::new().learning(Learning::FirstCycle),
-        Config::new().initial_size(20 * MIB),
-        Config::new().spill(Spill::Grow),
-        ring.clone(),
-        ring.spill(Spill::Grow),
-        Config::new().learning(Learning::Plan),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().learning(Learning::Never))),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new())),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(20 * MIB))),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().spill(Spill::Grow))),
+        Config::new().strategy(Strategy::Ring(ring)),
+        Config::new().strategy(Strategy::Ring(ring.spill(Spill::Grow))),
+        Config::new().strategy(Strategy::Plan(PlanConfig::new())),
     ]
 }
 
@@ -42,9 +42,11 @@ fn chain(scope: &mut Scope, layers: usize, len: usize) {
 #[test]
 fn the_default_follows_what_is_alive_whatever_the_size() {
     for (layers, len, most) in [(50, 8 << 20, 18 * MIB), (50_000, 1000, 2 * MIB)] {
-        let mut workspace = Workspace::new();
-        (0..3).for_each(|_| workspace.scope(|scope| chain(scope, layers, len)));
-        assert!(workspace.counters().peak_held_bytes <= most, "{workspace:?}");
+        for mut workspace in [Workspace::new(), made(&Config::new().strategy(Strategy::default()))]
+        {
+            (0..3).for_each(|_| workspace.scope(|scope| chain(scope, layers, len)));
+            assert!(workspace.counters().peak_held_bytes <= most, "{workspace:?}");
+        }
     }
 }
 
@@ -79,7 +81,8 @@ fn an_empty_request_is_aligned_before_and_after_there_is_a_region() {
 
 #[test]
 fn a_region_that_grows_does_not_run_away() {
-    let mut workspace = made(&Config::new().spill(Spill::Grow));
+    let mut workspace =
+        made(&Config::new().strategy(Strategy::Bump(BumpConfig::new().spill(Spill::Grow))));
     (1..20).for_each(|step| workspace.scope(|scope| chain(scope, 2 * step, 4 << 20)));
     assert!(workspace.counters().peak_held_bytes <= 24 * MIB, "{workspace:?}");
 }
@@ -137,8 +140,11 @@ fn an_empty_buffer_behind_a_collection_frees_nobody_elses_bytes() {
 
 #[test]
 fn the_handles_in_a_ring_survive_its_being_given_up() {
-    let mut workspace =
-        made(&Config::new().circular(true).headroom(0.0).initial_size(48 * MIB).limit(64 * MIB));
+    let mut workspace = made(
+        &Config::new()
+            .strategy(Strategy::Ring(RingConfig::keeping(0).initial_size(48 * MIB)))
+            .limit(64 * MIB),
+    );
     let handle = workspace.scope(|scope| {
         let handle = scope.handle::<u8>(1 << 20).unwrap();
         scope.get_mut(handle).unwrap().fill(9);
@@ -180,7 +186,8 @@ fn the_wait_before_shrinking_can_be_chosen() {
 
 #[test]
 fn a_region_that_shrank_comes_back_with_the_work() {
-    let mut workspace = made(&Config::new().headroom(0.0));
+    let mut workspace =
+        made(&Config::new().strategy(Strategy::Bump(BumpConfig::new().headroom(0.0))));
     let sizes = [(1, MIB), (40, KIB), (1, MIB)].map(|(cycles, size)| {
         hold(&mut workspace, cycles, 1, size);
         workspace.counters().front_bytes / KIB
@@ -199,7 +206,8 @@ fn layer<'s>(scope: &Scope<'s>, input: &[u32]) -> Result<Buffer<'s, u32>, Error>
 
 #[test]
 fn a_child_scope_returns_a_result_that_lives_in_its_parent() {
-    let fixed = Config::new().initial_size(MIB).spill(Spill::Fail);
+    let fixed = Config::new()
+        .strategy(Strategy::Bump(BumpConfig::new().initial_size(MIB).spill(Spill::Fail)));
     for config in strategies().into_iter().chain([fixed]) {
         let mut workspace = made(&config);
         for _ in 0..3 {
@@ -240,7 +248,7 @@ fn a_parents_guard_keeps_a_childs_handle_whole() {
 
 #[test]
 fn a_long_cycle_is_planned_beside_the_work() {
-    let mut workspace = made(&Config::new().learning(Learning::Plan));
+    let mut workspace = made(&Config::new().strategy(Strategy::Plan(PlanConfig::new())));
     (0..2).for_each(|_| workspace.scope(|scope| chain(scope, 2000, 5000)));
     assert_eq!(workspace.learned_plan().unwrap().blocks(), 2001);
     let before = workspace.counters().planned_cycles;
@@ -250,11 +258,12 @@ fn a_long_cycle_is_planned_beside_the_work() {
 
 #[test]
 fn on_growing_shapes_a_plan_calls_the_backing_no_more_than_the_pool() {
-    let [pool, plan] = [Config::new(), Config::new().learning(Learning::Plan)].map(|config| {
-        let mut workspace = made(&config);
-        (1..60).for_each(|step| _ = hold(&mut workspace, 1, 8, step * 100 * KIB));
-        workspace.counters().backing_calls
-    });
+    let [pool, plan] = [Config::new(), Config::new().strategy(Strategy::Plan(PlanConfig::new()))]
+        .map(|config| {
+            let mut workspace = made(&config);
+            (1..60).for_each(|step| _ = hold(&mut workspace, 1, 8, step * 100 * KIB));
+            workspace.counters().backing_calls
+        });
     assert!(plan <= pool, "{plan} against {pool}");
 }
 
@@ -280,6 +289,9 @@ fn workspaces_share_a_limit_on_addresses_and_a_refusal_names_it() {
     }
     hold(&mut workspaces[10], 1, 4, 100 * MIB);
     drop(workspaces);
-    let mut with_region = made(&Config::new().initial_size(300 * MIB).headroom(0.0));
+    let mut with_region = made(
+        &Config::new()
+            .strategy(Strategy::Bump(BumpConfig::new().initial_size(300 * MIB).headroom(0.0))),
+    );
     assert!(with_region.allocate(400 * MIB, 64).is_ok());
 }

@@ -3,16 +3,23 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use tenure::policy::{BumpConfig, RingConfig, Strategy};
 use tenure::thread::{self, ThreadError::*};
 use tenure::{Config, Error};
 
 #[test]
 fn the_manager_makes_lists_replaces_and_destroys() {
-    let (small, large) = (Config::new().initial_size(1000), Config::new().initial_size(2000));
+    let (small, large) = (
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(1000))),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(2000))),
+    );
     assert_eq!((thread::create("b", &small), thread::create("b", &small)), (Ok(()), Ok(())));
     assert_eq!(thread::create("b", &large), Err(Conflict("b".into())));
     thread::replace("b", &large).unwrap();
-    assert!(thread::replace("b", &Config::new().circular(true)).is_err());
+    assert!(
+        thread::replace("b", &Config::new().strategy(Strategy::Ring(RingConfig::keeping(0))))
+            .is_err()
+    );
     assert_eq!(thread::counters("b").unwrap().front_bytes, 2600);
     thread::scope("a", |_| {
         assert!(thread::is_open("a") && !thread::is_open("b"));
@@ -67,7 +74,11 @@ fn entering_an_open_workspace_through_another_resets_nothing() {
 
 #[test]
 fn a_nested_scope_cannot_take_back_what_a_reentry_was_given() {
-    thread::create("a", &Config::new().initial_size(4096)).unwrap();
+    thread::create(
+        "a",
+        &Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(4096))),
+    )
+    .unwrap();
     thread::scope("a", |outer| {
         thread::scope("a", |again| {
             let given = outer.scope(|_| again.copied(&[1u8; 64]).unwrap());
@@ -131,7 +142,13 @@ fn short_threads_leave_nothing_behind() {
     for _ in 0..500 {
         let token = alive.clone();
         let work = move || {
-            thread::create("short", &Config::new().limit(1 << 20).initial_size(64)).unwrap();
+            thread::create(
+                "short",
+                &Config::new()
+                    .strategy(Strategy::Bump(BumpConfig::new().initial_size(64)))
+                    .limit(1 << 20),
+            )
+            .unwrap();
             thread::with_closed("short", |workspace| {
                 drop(workspace.set_hook(move |_| drop(token.clone())))
             })
@@ -148,7 +165,11 @@ fn the_environment_sets_the_debug_mode_and_the_default_settings_reach_new_thread
         "the_environment_sets_the_debug_mode_and_the_default_settings_reach_new_threads";
     // Both are for the whole process, so they are tried in one of their own.
     if std::env::var_os("TENURE_DEBUG").is_some() {
-        thread::set_default_config(Config::new().headroom(0.0).initial_size(4096)).unwrap();
+        thread::set_default_config(
+            Config::new()
+                .strategy(Strategy::Bump(BumpConfig::new().headroom(0.0).initial_size(4096))),
+        )
+        .unwrap();
         let work =
             || thread::scope("logged", |scope| scope.zeroed::<u8>(800).map(|_| scope.counters()));
         let counters = std::thread::spawn(work).join().unwrap().unwrap().unwrap();

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 
-use tenure::policy::Learning;
+use tenure::policy::{BumpConfig, RingConfig, Strategy};
 use tenure::{Config, Error, Event, GIB, KIB, MIB, Ram, Scope, Shortage, Workspace};
 
 fn limited(limit: u64) -> Workspace {
@@ -12,7 +12,8 @@ fn limited(limit: u64) -> Workspace {
 }
 
 fn bumping(limit: u64) -> Workspace {
-    Workspace::with_config(Config::new().learning(Learning::FirstCycle).limit(limit)).unwrap()
+    Workspace::with_config(Config::new().strategy(Strategy::Bump(BumpConfig::new())).limit(limit))
+        .unwrap()
 }
 
 fn cycle(scope: &mut Scope) {
@@ -269,7 +270,7 @@ fn a_region_that_was_given_up_comes_back_and_a_refusal_leaves_it() {
 
 #[test]
 fn a_circular_workspace_with_no_room_for_its_ring_goes_on_from_the_pool() {
-    let config = Config::new().circular(true).headroom(0.0).limit(32 * MIB);
+    let config = Config::new().strategy(Strategy::Ring(RingConfig::keeping(0))).limit(32 * MIB);
     let mut workspace = Workspace::with_config(config).unwrap();
     // Its one large cycle makes the ring larger than the limit.
     workspace.scope(|scope| (0..40).for_each(|_| drop(scope.scratch(MIB, 1).unwrap())));

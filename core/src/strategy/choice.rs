@@ -1,4 +1,4 @@
-//! The one value that says how a workspace serves a cycle.
+//! The state of the strategy that a workspace was given.
 
 use alloc::collections::TryReserveError;
 use core::ops::Range;
@@ -10,26 +10,26 @@ use super::ring::Ring;
 use super::route::{Cycle, Request, Route, Size};
 use super::sizing::Sizing;
 use crate::backing::Backing;
-use crate::policy::{DebugMode, Learning};
+use crate::policy::{DebugMode, Strategy};
 use crate::store::Store;
 use crate::{Block, Config, Counters, Error};
 
 #[derive(Debug)]
 #[repr(u8)]
-pub(crate) enum Strategy {
+pub(crate) enum ActiveStrategy {
     Pool,
     Bump(Bump),
     Ring(Ring),
     Plan(Plan),
 }
 
-impl Strategy {
+impl ActiveStrategy {
     pub(crate) fn new(config: &Config) -> Self {
-        match config {
-            Config { learning: Learning::Plan, .. } => Self::Plan(Plan::new(config)),
-            Config { is_circular: true, .. } => Self::Ring(Ring::new(config)),
-            Config { sizes_region: true, .. } => Self::Bump(Bump { sizing: Sizing::new(config) }),
-            _ => Self::Pool,
+        match config.strategy {
+            Strategy::Pool => Self::Pool,
+            Strategy::Bump(_) => Self::Bump(Bump { sizing: Sizing::new(config) }),
+            Strategy::Ring(_) => Self::Ring(Ring::new(config)),
+            Strategy::Plan(plan) => Self::Plan(Plan::new(config, plan.patience)),
         }
     }
 

@@ -81,7 +81,7 @@ impl Demand {
         let most = core::mem::take(&mut self.most_alive).max(MOST_FOR_DROPPED);
         self.end_routine_cycle(total);
         self.max_cycle = self.max_cycle.max(total);
-        let need = if config.spill == Spill::Grow { total.min(most) } else { total };
+        let need = if config.region().spill == Spill::Grow { total.min(most) } else { total };
         Cycle { number: self.cycles, total, need, size }
     }
 

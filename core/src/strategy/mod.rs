@@ -11,7 +11,7 @@ mod ring;
 mod route;
 mod sizing;
 
-pub(crate) use choice::Strategy;
+pub(crate) use choice::ActiveStrategy;
 pub(crate) use demand::{Demand, Tallies};
 pub(crate) use outlier::Outlier;
 pub(crate) use route::{Request, Route, Size};

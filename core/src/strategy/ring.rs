@@ -107,7 +107,7 @@ impl Ring {
             Route::Overflow(Term::Spilled(_)) => spilled.add(rounded),
             Route::Overflow(Term::Excess(step)) => {
                 excess.add(rounded);
-                if config.spill == Spill::Grow {
+                if config.region().spill == Spill::Grow {
                     self.outgrown_in.get_or_insert(step);
                 }
             }

@@ -17,8 +17,8 @@ impl Size {
     pub(crate) fn initial(config: &Config) -> Self {
         let region = match config.debug {
             DebugMode::Bypass => 0,
-            _ if config.is_initial_size_exact => config.initial_size,
-            _ => config.with_headroom(config.initial_size).min(config.max_size),
+            _ if config.is_initial_size_exact => config.region().initial_size,
+            _ => config.region_for(config.region().initial_size).min(config.region().max_size),
         };
         Self { region, share: 0 }
     }
@@ -55,7 +55,7 @@ pub(crate) enum Route {
 
 impl Route {
     pub(super) fn unless_forbidden(self, config: &Config) -> Self {
-        if config.spill == Spill::Fail && config.debug == DebugMode::Off {
+        if config.region().spill == Spill::Fail && config.debug == DebugMode::Off {
             Self::Refused
         } else {
             self

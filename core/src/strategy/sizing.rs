@@ -3,7 +3,7 @@
 use super::outlier::Outlier;
 use super::route::{Cycle, Size};
 use crate::Config;
-use crate::policy::{Learning, Spill};
+use crate::policy::{Learning, Spill, Strategy};
 
 #[derive(Debug)]
 pub(crate) struct Sizing {
@@ -22,7 +22,7 @@ impl Sizing {
         if self.need.see(cycle.need) {
             return self.shrink(config, cycle.size);
         }
-        let is_back = config.spill != Spill::Grow
+        let is_back = config.region().spill != Spill::Grow
             && cycle.size.region < self.former.region.min(self.need.largest);
         is_back.then_some(self.former)
     }
@@ -43,23 +43,28 @@ impl Sizing {
     pub(super) fn is_due(&self, config: &Config, cycle: &Cycle) -> bool {
         let region = cycle.size.region;
         self.need.largest > region
-            && match config.learning {
-                _ if region > 0 => config.spill == Spill::Grow && region < config.max_size,
+            && match config.region().learning {
+                _ if region > 0 => {
+                    config.region().spill == Spill::Grow && region < config.region().max_size
+                }
                 Learning::FirstCycle => true,
                 Learning::AfterCycles(count) => cycle.number >= count,
-                Learning::Manual | Learning::Never | Learning::Plan => false,
+                Learning::Manual | Learning::Never => false,
             }
     }
 
     /// The cap applies before the headroom and again after the floor, so it beats both.
     pub(super) fn learn(&self, config: &Config) -> Size {
-        let mut share = self.need.largest.min(config.max_size);
-        if config.is_circular {
+        let mut share = self.need.largest.min(config.region().max_size);
+        if let Strategy::Ring(_) = config.strategy {
             share = (share as f64 * 1.3) as u64;
             share = share.saturating_add(config.alignment - share % config.alignment);
         }
         Size {
-            region: config.with_headroom(share).max(config.min_size).min(config.max_size),
+            region: config
+                .region_for(share)
+                .max(config.region().min_size)
+                .min(config.region().max_size),
             share,
         }
     }

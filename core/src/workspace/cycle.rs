@@ -220,7 +220,7 @@ impl<B: Backing + ?Sized> State<B> {
         if wish.is_some() {
             self.resize(cursor, wish);
         }
-        self.routine.end = 0;
+        self.mark_eventful();
         self.strategy.rest(&mut self.store);
         if self.outlier.forget_now() {
             self.forget_outlier(0)
@@ -259,10 +259,11 @@ impl<B: Backing + ?Sized> State<B> {
 
     /// Lets requests and drops skip this state if it needs to know nothing of them.
     pub(super) fn choose_path(&mut self, cursor: &Cursor) {
-        self.routine.end = 0;
+        self.mark_eventful();
         let is_unseen = self.bumps() && self.watchers.is_none();
         cursor.limit.set(if is_unseen { self.last_address(cursor).unwrap_or(0) } else { 0 });
-        let needs_every_drop = self.store.limit.is_some() || self.config.spill == Spill::Grow;
+        let needs_every_drop =
+            self.store.limit.is_some() || self.config.region().spill == Spill::Grow;
         cursor.least_reported.set(if needs_every_drop || poison::IS_ON { 1 } else { 4096 });
     }
 }

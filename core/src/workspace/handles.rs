@@ -88,7 +88,7 @@ impl<B: Backing + ?Sized> State<B> {
                 let cause = "a guard holds the handle's data";
                 return Err(Error::Busy { owner: self.config.name, cause });
             }
-            self.routine.end = 0;
+            self.mark_eventful();
             self.note_peak(cursor);
             let allocation = self.slots.retire(key.slot);
             self.take_back(cursor, allocation);
@@ -98,7 +98,7 @@ impl<B: Backing + ?Sized> State<B> {
 }
 
 impl<'s, P: 'static> Scope<'s, P> {
-    /// A handle to `len` values that last as long as this scope or, in a circular workspace, until
+    /// A handle to `len` values that last as long as this scope or, in a ring, until
     /// the ring comes round. In host memory they are zeros.
     ///
     /// # Errors

@@ -9,8 +9,8 @@ use super::scope::Scope;
 use super::state::State;
 use crate::backing::{Backing, Preferences};
 use crate::plan::LearnedPlan;
-use crate::policy::Learning;
-use crate::strategy::{Size, Strategy};
+use crate::policy::Strategy;
+use crate::strategy::{ActiveStrategy, Size};
 use crate::{Block, Config, Counters, Error, Event};
 
 /// Memory for work that repeats, on any backing.
@@ -52,9 +52,7 @@ impl<B: Backing> Workspace<B> {
     /// The settings contradict each other, or an initial size cannot be had.
     pub fn with_backing(backing: B, mut config: Config) -> Result<Self, Error> {
         let preferences = backing.preferences();
-        if config.initial_size == 0 && config.learning == Learning::Never {
-            config.initial_size = preferences.existing_size;
-        }
+        config.adopt_existing_size(preferences.existing_size);
         config.check()?;
         let mut workspace = Self::empty(preferences, backing, config);
         let state = workspace.state.get_mut();
@@ -123,7 +121,7 @@ impl<B: Backing> Workspace<B> {
     #[doc(hidden)]
     pub fn allocate_at(&mut self, address: u64, size: u64) -> Result<Block, Error> {
         let state = self.state.get_mut();
-        if state.watchers.is_some() || state.config.learning == Learning::Plan {
+        if state.watchers.is_some() || matches!(state.config.strategy, Strategy::Plan(_)) {
             return Err(Error::BadConfig("a workspace with a hook or a plan picks its addresses"));
         }
         self.cursor.taint();
@@ -139,11 +137,11 @@ impl<B: Backing> Workspace<B> {
         self.state.get_mut().free(&self.cursor, block)
     }
 
-    /// The plan that a workspace with [`Learning::Plan`] has learned or was given. If a search for
+    /// The plan that a workspace with [`Strategy::Plan`] has learned or was given. If a search for
     /// one is running, this waits for it.
     pub fn learned_plan(&self) -> Option<LearnedPlan> {
         match &mut self.state.borrow_mut().strategy {
-            Strategy::Plan(plan) => plan.learned().cloned(),
+            ActiveStrategy::Plan(plan) => plan.learned().cloned(),
             _ => None,
         }
     }
@@ -152,11 +150,11 @@ impl<B: Backing> Workspace<B> {
     /// It takes its whole height, within the limit. One for other work is replaced after three cycles.
     ///
     /// # Errors
-    /// The workspace does not have [`Learning::Plan`], or its addresses cannot be reserved.
+    /// The workspace does not have [`Strategy::Plan`], or its addresses cannot be reserved.
     pub fn load_plan(&mut self, plan: LearnedPlan) -> Result<(), Error> {
         match self.state.get_mut() {
-            State { strategy: Strategy::Plan(own), store, .. } => own.load(store, plan),
-            _ => Err(Error::BadConfig("only a workspace with Learning::Plan follows a plan")),
+            State { strategy: ActiveStrategy::Plan(own), store, .. } => own.load(store, plan),
+            _ => Err(Error::BadConfig("only a workspace with Strategy::Plan follows a plan")),
         }
     }
 

@@ -75,7 +75,7 @@ impl<B: Backing + ?Sized> State<B> {
             return Ok(());
         }
         self.peak_live = self.peak_live.max(self.live(cursor.offset()));
-        self.routine.end = 0;
+        self.mark_eventful();
         self.strategy.free(&mut self.store, block);
         self.tell(Some(Event::Freed { address, size }));
         Ok(())
@@ -167,7 +167,7 @@ impl<B: Backing + ?Sized> State<B> {
     /// So it gets them from the pool, unless the settings forbid that.
     fn bump(&mut self, cursor: &Cursor, scope: u64, size: u64, align: u64) -> Option<(u64, Claim)> {
         let is_parent = scope != cursor.innermost.get();
-        if !self.bumps() || is_parent && self.config.spill != Spill::Fail {
+        if !self.bumps() || is_parent && self.config.region().spill != Spill::Fail {
             return None;
         }
         if self.region.size.region == 0

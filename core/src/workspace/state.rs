@@ -12,7 +12,7 @@ use crate::backing::{Backing, Preferences};
 use crate::policy::DebugMode;
 use crate::stats::{Growable, Meter, Observer};
 use crate::store::Store;
-use crate::strategy::{Demand, Outlier, Strategy};
+use crate::strategy::{ActiveStrategy, Demand, Outlier};
 use crate::{Config, Counters, Event};
 
 pub(super) type Hook = Box<dyn FnMut(Event) + Send>;
@@ -26,7 +26,7 @@ pub(super) struct Watchers {
 
 pub(super) struct State<B: Backing + ?Sized> {
     pub(super) config: Config,
-    pub(super) strategy: Strategy,
+    pub(super) strategy: ActiveStrategy,
     pub(super) region: Region,
     pub(super) demand: Demand,
     /// Of the most that the pool has alive in each cycle.
@@ -66,7 +66,7 @@ pub(super) trait Shared<P>: Lender {
 impl<B: Backing> Shared<B::Place> for RefCell<State<B>> {
     fn state(&self) -> RefMut<'_, State<dyn Backing<Place = B::Place> + '_>> {
         let mut state = self.borrow_mut();
-        state.routine.end = 0;
+        state.mark_eventful();
         state
     }
 }
@@ -94,7 +94,7 @@ impl<B: Backing> State<B> {
             Box::new(Watchers { hook: Some(Box::new(move |event| log(name, event))), meter: None })
         };
         Self {
-            strategy: Strategy::new(&config),
+            strategy: ActiveStrategy::new(&config),
             region: Region::default(),
             demand: Demand::default(),
             outlier: Outlier::new(&config, 5),
@@ -115,6 +115,12 @@ impl<B: Backing> State<B> {
 }
 
 impl<B: Backing + ?Sized> State<B> {
+    /// This cycle did more than bump, so its end cannot take the short path.
+    #[inline(always)]
+    pub(super) fn mark_eventful(&mut self) {
+        self.routine.end = 0;
+    }
+
     /// The bytes alive, if the cursor has this offset.
     #[inline(always)]
     pub(super) fn live(&self, offset: u64) -> u64 {

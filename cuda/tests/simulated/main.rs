@@ -6,6 +6,7 @@ mod suite;
 mod large;
 mod streams;
 
+use tenure_core::policy::{BumpConfig, Strategy};
 use tenure_core::workspace::Workspace;
 use tenure_core::{Config, GIB, MIB};
 use tenure_cuda::{Device, DevicePool, DeviceWorkspace, Mapping, OpenError, Simulated, Unbacked};
@@ -150,7 +151,11 @@ fn a_forgotten_buffer_with_a_forgotten_argument_cannot_corrupt_the_next_cycle() 
     let device = Simulated::new(GIB);
     let (foreign, backing) =
         (device.new_stream().unwrap(), DevicePool::builder().backing(device.clone()).unwrap());
-    let mut workspace = DeviceWorkspace::new(backing, Config::new().initial_size(1024)).unwrap();
+    let mut workspace = DeviceWorkspace::new(
+        backing,
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().initial_size(1024))),
+    )
+    .unwrap();
     workspace.scope(|scope| {
         let mut buffer = std::mem::ManuallyDrop::new(scope.zeroed::<u8>(4).unwrap());
         let argument = std::mem::ManuallyDrop::new(buffer.arg_mut(&foreign).unwrap());
@@ -168,7 +173,7 @@ fn a_forgotten_buffer_with_a_forgotten_argument_cannot_corrupt_the_next_cycle() 
 fn a_workspace_learns_on_the_unbacked_device() {
     let mut workspace = DeviceWorkspace::new(
         DevicePool::builder().backing(Unbacked::new()).unwrap(),
-        Config::new().headroom(0.3),
+        Config::new().strategy(Strategy::Bump(BumpConfig::new().headroom(0.3))),
     )
     .unwrap();
     let spills = [0; 2].map(|_| {

@@ -182,6 +182,20 @@ fn a_plan_leaves_the_memory_to_a_graph_that_is_being_captured() {
 }
 
 #[test]
+fn turning_the_plan_off_leaves_the_default_pool() {
+    let builders = [DevicePool::builder(), DevicePool::builder().planned(true).planned(false)];
+    let [default, unplanned] = builders.map(|builder| {
+        let pool = builder.build(Simulated::new(GIB)).unwrap();
+        for _ in 0..4 {
+            drop(pool.unfilled::<u8>(1 << 20).unwrap());
+            pool.end_cycle();
+        }
+        pool.counters()
+    });
+    assert_eq!(unplanned, default);
+}
+
+#[test]
 fn pools_on_two_devices_share_nothing() {
     let ((_, first), (other, second)) = (new_pool(), new_pool());
     let mut buffer = filled(&first, 1, 1);

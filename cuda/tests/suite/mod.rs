@@ -4,6 +4,7 @@ mod streams;
 
 pub use streams::*;
 
+use tenure_core::policy::{BumpConfig, RingConfig, Strategy};
 use tenure_core::{Config, Error, MIB, Shortage};
 use tenure_cuda::{Device, DeviceBuffer, DevicePool, DevicePoolBuilder, DeviceWorkspace, Mapping};
 
@@ -204,7 +205,9 @@ fn workspaces<D: Device>(device: &D, config: Config) -> impl Iterator<Item = Dev
 
 pub fn a_workspace_learns_and_mirrors_on_demand<D: Device>(device: &D) {
     let foreign = device.new_stream().unwrap();
-    for mut workspace in workspaces(device, Config::new().headroom(0.0)) {
+    for mut workspace in
+        workspaces(device, Config::new().strategy(Strategy::Bump(BumpConfig::new().headroom(0.0))))
+    {
         let calls = [0; 3].map(|_| {
             workspace.scope(|scope| {
                 let mut kept = scope.copied(&[1u8; 100]).unwrap();
@@ -227,9 +230,10 @@ pub fn a_workspace_learns_and_mirrors_on_demand<D: Device>(device: &D) {
 }
 
 pub fn a_circular_workspace_keeps_earlier_cycles<D: Device>(device: &D) {
-    for mut workspace in
-        workspaces(device, Config::new().circular(true).headroom(2.0).initial_size(1024))
-    {
+    for mut workspace in workspaces(
+        device,
+        Config::new().strategy(Strategy::Ring(RingConfig::keeping(2).initial_size(1024))),
+    ) {
         let mut batches = Vec::new();
         for cycle in 0..8usize {
             workspace.scope(|scope| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use tenure_core::policy::Spill;
+use tenure_core::policy::{BumpConfig, Spill, Strategy};
 use tenure_core::workspace::Workspace;
 use tenure_core::{Block, Config, Error};
 
@@ -33,7 +33,10 @@ impl Space {
         let tail = length..length.next_multiple_of(PAGE);
         let backing = MappedFile::over(mapping.clone()).leaving_out(tail.clone());
         let mut space = Self {
-            workspace: Workspace::with_backing(backing, Config::new().spill(Spill::Grow))?,
+            workspace: Workspace::with_backing(
+                backing,
+                Config::new().strategy(Strategy::Bump(BumpConfig::new().spill(Spill::Grow))),
+            )?,
             mapping,
             taken: BTreeMap::new(),
             outgoing: Vec::new(),

@@ -4,6 +4,7 @@ use std::fs;
 
 use tenure::backing::Backing;
 use tenure::file::{FileError, MappedFile};
+use tenure::policy::{BumpConfig, Strategy};
 use tenure::workspace::Workspace;
 use tenure::{Config, Error, KIB, MIB, Shortage};
 
@@ -106,7 +107,7 @@ fn pages_from_elsewhere_are_refused() -> Outcome {
 fn a_workspace_can_be_larger_than_ram() -> Outcome {
     let len = usize::try_from(tenure::Ram::available().unwrap() + 1024 * MIB).unwrap();
     let (folder, _) = fresh_path();
-    let config = Config::new().headroom(0.0);
+    let config = Config::new().strategy(Strategy::Bump(BumpConfig::new().headroom(0.0)));
     let mut workspace = Workspace::with_backing(MappedFile::temporary(&folder)?, config)?;
     workspace.scope(|scope| {
         let mut bytes = scope.uninit::<u8>(len)?;

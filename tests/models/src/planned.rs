@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tenure::backing::Backing;
 use tenure::cuda::{Device, DevicePool, Simulated};
 use tenure::plan::LearnedPlan;
-use tenure::policy::Learning;
+use tenure::policy::{PlanConfig, Strategy};
 use tenure::workspace::Workspace;
 use tenure::{Block, Config, Error, MIB, Ram};
 
@@ -35,7 +35,7 @@ struct Model<B: Backing, F> {
 /// Cycles on the host or on the simulated device.
 pub fn run(bytes: &[u8]) {
     let mut script = Script(bytes);
-    let config = Config::new().learning(Learning::Plan);
+    let config = Config::new().strategy(Strategy::Plan(PlanConfig::new()));
     if script.flag() {
         let access = |address: u64, byte: Option<u8>| {
             // SAFETY: the model passes addresses in live blocks, and RAM starts out initialised.

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use tenure::policy::{DebugMode, Learning, Spill};
+use tenure::policy::{BumpConfig, DebugMode, Learning, PlanConfig, RingConfig, Spill, Strategy};
 use tenure::workspace::Guard;
 use tenure::{Buffer, Config, Error, Event, Handle, KIB, Scope, Workspace};
 
@@ -52,37 +52,31 @@ fn most_pages(len: usize) -> u64 {
 pub fn run(bytes: &[u8]) {
     let mut script = Script(bytes);
     let size = |script: &mut Script| if script.flag() { 0 } else { script.size(16) };
-    let (is_circular, limit) =
-        (script.below(3) == 0, script.pick(&[64 * KIB, 256 * KIB, 4096 * KIB]));
+    let limit = script.pick(&[64 * KIB, 256 * KIB, 4096 * KIB]);
     let spill = script.pick(&[Spill::Pool, Spill::Grow, Spill::Grow, Spill::Fail]);
+    let learning = script.pick(&[
+        Learning::FirstCycle,
+        Learning::AfterCycles(2),
+        Learning::Manual,
+        Learning::Never,
+    ]);
+    let [initial, min, max] = [(); 3].map(|()| size(&mut script));
+    let bump = BumpConfig::new().headroom(script.pick(&[0.0, 0.3, 1.0, 3.0]));
+    let bump =
+        bump.spill(spill).learning(learning).initial_size(initial).min_size(min).max_size(max);
+    let ring = RingConfig::keeping(script.pick(&[0, 1, 3]));
+    let ring =
+        ring.spill(spill).learning(learning).initial_size(initial).min_size(min).max_size(max);
+    let (bump, ring, plan) =
+        (Strategy::Bump(bump), Strategy::Ring(ring), Strategy::Plan(PlanConfig::new()));
+    let strategy = script.pick(&[bump, bump, ring, ring, Strategy::Pool, plan]);
+    let (is_circular, has_region) = (strategy == ring, strategy == ring || strategy == bump);
+    let debug = [DebugMode::Spill, DebugMode::Bypass].get(script.below(16)).copied();
     let mut config = Config::new()
-        .circular(is_circular)
+        .strategy(strategy)
         .limit(limit)
-        .headroom(script.pick(&[0.0, 0.3, 1.0, 3.0]))
         .alignment(1 << script.below(8))
-        .spill(spill)
-        .learning(script.pick(&[
-            Learning::FirstCycle,
-            Learning::AfterCycles(2),
-            Learning::Manual,
-            Learning::Never,
-            Learning::Plan,
-        ]))
-        .debug(
-            [DebugMode::Spill, DebugMode::Bypass]
-                .get(script.below(16))
-                .copied()
-                .unwrap_or_default(),
-        )
-        .initial_size(size(&mut script))
-        .min_size(size(&mut script))
-        .max_size(size(&mut script));
-    if !is_circular && script.below(3) == 0 {
-        config = Config::new().limit(limit);
-        if script.flag() {
-            config = config.learning(Learning::Plan);
-        }
-    }
+        .debug(debug.unwrap_or_default());
     if script.flag() {
         config = config.shrink_after(2);
     }
@@ -100,7 +94,7 @@ pub fn run(bytes: &[u8]) {
     }
 
     let ends_with_a_spike = script.below(4) == 0;
-    let (handles, may_refuse_what_fits) = (Vec::new(), spill == Spill::Fail);
+    let (handles, may_refuse_what_fits) = (Vec::new(), has_region && spill == Spill::Fail);
     let mut model = Model {
         script,
         handles,

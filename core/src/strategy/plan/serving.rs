@@ -37,8 +37,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(config: &Config) -> Self {
-        let (follows, patience) = (config.debug == DebugMode::Off, config.plan_patience);
+    pub(crate) fn new(config: &Config, patience: Duration) -> Self {
+        let follows = config.debug == DebugMode::Off;
         Self { follows, patience, ..Self::default() }
     }
 

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 use tenure::Config;
-use tenure::policy::{Learning, Spill};
+use tenure::policy::{self, BumpConfig, PlanConfig, Spill};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Strategy {
@@ -26,10 +26,12 @@ impl Strategy {
     /// The first step of a recording only builds the model, so a bump region has to be able to grow.
     pub fn config(self, limit: Option<u64>) -> Config {
         let config = match self {
-            Self::Planned => {
-                Config::new().learning(Learning::Plan).plan_patience(std::time::Duration::MAX)
+            Self::Planned => Config::new().strategy(policy::Strategy::Plan(
+                PlanConfig::new().patience(std::time::Duration::MAX),
+            )),
+            _ => {
+                Config::new().strategy(policy::Strategy::Bump(BumpConfig::new().spill(Spill::Grow)))
             }
-            _ => Config::new().spill(Spill::Grow),
         };
         limit.into_iter().fold(config, Config::limit)
     }

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use tenure::cuda::{DeviceBacking, DevicePool, Mapping, Simulated, Unbacked};
 use tenure::plan::{LearnedPlan, SavedPlanError};
-use tenure::policy::{Learning, Spill};
+use tenure::policy::{PlanConfig, Strategy};
 use tenure::{Block, Config, Error, MIB, Workspace};
 
 type OnDevice = tenure::workspace::Workspace<DeviceBacking<Unbacked>>;
 
 fn planning() -> Config {
-    Config::new().learning(Learning::Plan)
+    Config::new().strategy(Strategy::Plan(PlanConfig::new()))
 }
 
 fn on_device(config: Config) -> OnDevice {
@@ -229,7 +229,6 @@ fn a_saved_plan_serves_the_first_cycle() {
     assert_eq!(forward(&mut workspace, &WIDTHS), SUM);
     assert_eq!(workspace.counters().planned_cycles, 1);
     assert!(matches!(Workspace::new().load_plan(plan), Err(Error::BadConfig(_))));
-    assert!(planning().spill(Spill::Grow).check().is_err());
 }
 
 #[test]

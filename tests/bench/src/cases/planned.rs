@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tenure::backing::Backing;
 use tenure::cuda::{DevicePool, Unbacked};
-use tenure::policy::Learning;
+use tenure::policy::{PlanConfig, Strategy};
 use tenure::trace::{Op, Trace};
 use tenure::workspace::Workspace;
 use tenure::{Block, Config, MIB, Ram};
@@ -101,7 +101,7 @@ pub fn call() -> Result<Vec<Row>> {
     let mut slots = vec![None; calls.len()];
     let mut addresses = vec![0; layouts.len()];
     let mut planned = Workspace::with_config(
-        Config::new().learning(Learning::Plan).plan_patience(Duration::MAX),
+        Config::new().strategy(Strategy::Plan(PlanConfig::new().patience(Duration::MAX))),
     )?;
     let time = |workspace: &mut Workspace<Ram>| {
         let mut blocks: Vec<_> = calls.iter().map(|_| None).collect();
@@ -163,7 +163,7 @@ pub fn held(arguments: &Arguments) -> Result<Vec<Row>> {
         let backing = DevicePool::builder().backing(Unbacked::new())?;
         let mut workspace = Workspace::with_backing(
             backing,
-            Config::new().learning(Learning::Plan).plan_patience(Duration::MAX),
+            Config::new().strategy(Strategy::Plan(PlanConfig::new().patience(Duration::MAX))),
         )?;
         let calls = replay(&trace, &mut workspace)?;
         let live = trace.peak_live_bytes() as f64;

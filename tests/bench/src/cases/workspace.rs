@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tenure::policy::{Learning, Spill};
+use tenure::policy::{BumpConfig, PlanConfig, RingConfig, Spill, Strategy};
 use tenure::trace::{Op, Trace};
 use tenure::{Block, Config, Error, MIB, Workspace};
 
@@ -61,13 +61,16 @@ pub fn held(arguments: &Arguments) -> Result<Vec<Row>> {
 
 /// What is held 50 cycles after one of 20 times the usual size, and before it.
 pub fn spike() -> Result<Vec<Row>> {
-    let growing = Config::new().spill(Spill::Grow);
+    let growing = Config::new().strategy(Strategy::Bump(BumpConfig::new().spill(Spill::Grow)));
     let strategies = [
         ("pool", Config::new()),
-        ("bump", Config::new().learning(Learning::FirstCycle)),
+        ("bump", Config::new().strategy(Strategy::Bump(BumpConfig::new()))),
         ("growing bump", growing.clone()),
-        ("growing ring", growing.circular(true).headroom(1.0)),
-        ("plan", Config::new().learning(Learning::Plan)),
+        (
+            "growing ring",
+            Config::new().strategy(Strategy::Ring(RingConfig::keeping(1).spill(Spill::Grow))),
+        ),
+        ("plan", Config::new().strategy(Strategy::Plan(PlanConfig::new()))),
     ];
     let row = |(name, config)| {
         let mut workspace = Workspace::with_config(config)?;
@@ -105,8 +108,10 @@ pub fn planning(arguments: &Arguments) -> Result<Vec<Row>> {
             }
             anyhow::Ok(steps)
         };
-        let (ours, pool) =
-            (quickest(Config::new().learning(Learning::Plan))?, quickest(Config::new())?);
+        let (ours, pool) = (
+            quickest(Config::new().strategy(Strategy::Plan(PlanConfig::new())))?,
+            quickest(Config::new())?,
+        );
         // A step that takes new memory is timed by the kernel's faults, which vary by more than this.
         let warm = ours.iter().zip(&pool).filter(|(_, pool)| pool.1 == 0);
         let loss = warm.map(|(ours, pool)| ours.0 - pool.0).fold(1.0, f64::max);
