@@ -20,11 +20,14 @@
 //! ```
 
 mod counted;
+mod foreign;
 mod meter;
 mod record;
 mod recorder;
 
 pub use counted::Counted;
+#[doc(hidden)]
+pub use foreign::ForeignStatistics;
 pub use meter::{Meter, Observer, SharedMeter};
 pub use record::{DumpError, Record, Records};
 #[cfg(feature = "alloc")]

@@ -7,7 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
 
-use crate::allocator::{Statistics, unknown};
+use tenure::stats::ForeignStatistics;
+
+use crate::allocator::unknown;
 use crate::devices::StreamName;
 use crate::failure::{Result, Status, guard, last_message};
 use crate::pool::{Pool, with};
@@ -143,12 +145,12 @@ pub unsafe extern "C" fn tenure_close(pool: *mut Pool) -> Status {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenure_get_statistics(
     pool: Option<&Pool>,
-    statistics: *mut Statistics,
+    statistics: *mut ForeignStatistics,
     size: usize,
 ) -> Status {
     guard(|| {
         let to = given(ptr::NonNull::new(statistics), "statistics")?.cast::<u8>();
-        if size > size_of::<Statistics>() {
+        if size > size_of::<ForeignStatistics>() {
             return Err(Status::BadArgument.because("the header is newer than the library"));
         }
         let figures = with!(given(pool, "pool")?, |allocator| allocator.statistics());
@@ -166,6 +168,14 @@ pub unsafe extern "C" fn tenure_save_trace(pool: Option<&Pool>, path: *const c_c
         let path = Path::new(OsStr::from_bytes(path.to_bytes()));
         with!(given(pool, "pool")?, |allocator| allocator.save_trace(path))
     })
+}
+
+/// For the Python package, and not in the header. It gives 0 for text that is no size.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenure_parse_size(text: *const u8, len: usize) -> u64 {
+    // SAFETY: the package passes a `bytes` object and its length.
+    let text = unsafe { std::slice::from_raw_parts(text, len) };
+    str::from_utf8(text).ok().and_then(tenure_text::size::parse).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

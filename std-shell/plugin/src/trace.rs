@@ -1,12 +1,11 @@
 //! Writes what a pool is asked as an `op,id,bytes` trace.
 
-use std::fmt::Arguments;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
-use tenure::trace::MAX_ROWS;
 use tenure::write_whole;
+use tenure_text::rows::{Columns, MAX_ROWS, Row};
 
 /// The rows gather in a file with no name, so a long run takes no memory and a crash leaves nothing.
 pub struct Spool {
@@ -18,25 +17,19 @@ pub struct Spool {
 
 impl Spool {
     pub fn new() -> io::Result<Self> {
-        let mut spool = Self { rows: BufWriter::new(tempfile::tempfile()?), count: 0, error: None };
-        spool.add(format_args!("op,id,bytes"));
-        Ok(spool)
-    }
-
-    #[cold]
-    pub fn add_request(&mut self, id: u64, size: u64) {
-        self.add(format_args!("a,{id},{size}"));
-    }
-
-    #[cold]
-    pub fn add_free(&mut self, id: u64) {
-        self.add(format_args!("f,{id},"));
+        let mut rows = BufWriter::new(tempfile::tempfile()?);
+        rows.write_all(Columns::Plain.header().as_bytes())?;
+        Ok(Self { rows, count: 1, error: None })
     }
 
     /// Rows past the most that the reader accepts are left out.
-    pub fn add(&mut self, row: Arguments) {
+    #[cold]
+    pub fn add(&mut self, row: Row) {
         if self.error.is_none() && self.count < MAX_ROWS {
-            self.error = writeln!(self.rows, "{row}").err();
+            let write = |line: &[&str]| {
+                line.iter().try_for_each(|piece| self.rows.write_all(piece.as_bytes()))
+            };
+            self.error = Columns::Plain.write(row, || "", write).err();
             self.count += 1;
         }
     }

@@ -30,9 +30,18 @@ class Package(ProgramTest):
             with raises(tenure.TenureError, "start_trace"):
                 tenure.stop_trace()
             assert not hasattr(cupy.cuda, "alloc")
-            for text, size in [("64", 64), (" 1.5 gib", 3 << 29), ("2MB", 2000000), (None, None)]:
+            for text, size in [("64", 64), (" 1.5 gib", 3 << 29), ("8G", 8 * 10**9), (None, None)]:
                 tenure.set_limit(text)
                 assert tenure.statistics().limit_bytes == size
+        """)
+
+    def test_the_figures_are_the_fields_of_the_header(self):
+        self.program("""
+            import pathlib, re
+            header = (pathlib.Path(tenure.__file__).parent / "include/tenure.h").read_text()
+            body = header.split("struct tenure_statistics {")[1].split("}")[0]
+            fields = [name for name, _ in tenure._library.RawStatistics._fields_]
+            assert re.findall("uint64_t ([a-z_]+);", body) == fields
         """)
 
     def test_a_broken_library_is_left_out_unless_it_is_demanded(self):

@@ -16,6 +16,8 @@ mod gzip;
 pub mod labels;
 #[cfg(feature = "protobuf")]
 pub mod protobuf;
+pub mod rows;
+pub mod size;
 #[cfg(feature = "tables")]
 mod tables;
 #[cfg(feature = "write-whole")]

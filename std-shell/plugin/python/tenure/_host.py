@@ -5,7 +5,7 @@ import errno
 import os
 from pathlib import Path
 
-from ._library import NO_LIMIT, Statistics, TenureError, installed, statistics_from
+from ._library import NO_LIMIT, RawStatistics, Statistics, TenureError, installed
 
 _process = ctypes.CDLL(None)
 IS_LOADED = hasattr(_process, "tenure_host_is_serving")
@@ -31,10 +31,10 @@ def _pool() -> ctypes.CDLL:
 
 
 def statistics() -> Statistics:
-    raw = (ctypes.c_uint64 * 14)()
-    _pool().tenure_host_statistics(raw)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return statistics_from([*raw, memory, False])
+    raw = RawStatistics()
+    _pool().tenure_host_statistics(ctypes.byref(raw))
+    raw.device_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return raw.figures()
 
 
 def set_limit(limit: int) -> None:

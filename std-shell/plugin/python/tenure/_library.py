@@ -3,7 +3,6 @@
 import ctypes
 import dataclasses
 import os
-from collections.abc import Iterable
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -50,13 +49,16 @@ class Statistics:
     awaiting_bytes: int = 0
 
 
-def statistics_from(values: Iterable[int]) -> Statistics:
-    """`values` are in the order of the fields, as C has them."""
-    names = [field.name for field in dataclasses.fields(Statistics)]
-    raw: dict[str, Any] = dict(zip(names, values))
-    figures = Statistics(**raw)
-    limit = None if figures.limit_bytes == NO_LIMIT else figures.limit_bytes
-    return dataclasses.replace(figures, limit_bytes=limit, is_simulated=bool(figures.is_simulated))
+class RawStatistics(ctypes.Structure):
+    """The header's `tenure_statistics`, which both pools fill in."""
+
+    _fields_ = [(field.name, c_uint64) for field in dataclasses.fields(Statistics)]
+
+    def figures(self) -> Statistics:
+        values: dict[str, Any] = {name: getattr(self, name) for name, *_ in self._fields_}
+        values["limit_bytes"] = None if self.limit_bytes == NO_LIMIT else self.limit_bytes
+        values["is_simulated"] = bool(self.is_simulated)
+        return Statistics(**values)
 
 
 def _find() -> Path:
@@ -74,6 +76,8 @@ c.tenure_shared_devices.restype = c_uint64
 c.tenure_allocate.argtypes = [c_void_p, c_size_t, c_void_p, POINTER(c_void_p)]
 c.tenure_forget_stream.argtypes = [c_void_p, c_void_p]
 c.tenure_get_statistics.argtypes = [c_void_p, c_void_p, c_size_t]
+c.tenure_parse_size.argtypes = [c_char_p, c_size_t]
+c.tenure_parse_size.restype = c_uint64
 c.tenure_shared_free.argtypes = [c_void_p]
 c.tenure_shared_prepare.argtypes = [c_uint64]
 c.tenure_shared_set_limit.argtypes = [c_uint64]
@@ -98,9 +102,9 @@ def open_devices() -> list[int]:
 
 
 def statistics(device: int) -> Statistics:
-    raw = (c_uint64 * len(dataclasses.fields(Statistics)))()
-    check(c.tenure_get_statistics(pool(device), raw, ctypes.sizeof(raw)))
-    return statistics_from(raw)
+    raw = RawStatistics()
+    check(c.tenure_get_statistics(pool(device), byref(raw), ctypes.sizeof(raw)))
+    return raw.figures()
 
 
 def address_of(name: str) -> int:

@@ -8,6 +8,8 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use tenure::Block;
 use tenure::cuda::{DevicePool, RawPool, StreamId};
+use tenure::stats::ForeignStatistics;
+use tenure_text::rows::Row;
 
 use crate::devices::{Plugged, StreamName};
 use crate::failure::{Failure, Result, Status};
@@ -15,29 +17,6 @@ use crate::trace::Spool;
 use graphs::{Graph, Private};
 
 pub const NO_LIMIT: u64 = u64::MAX;
-
-/// The header's `tenure_statistics`.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub struct Statistics {
-    live_bytes: u64,
-    peak_live_bytes: u64,
-    held_bytes: u64,
-    peak_held_bytes: u64,
-    live_blocks: u64,
-    peak_live_blocks: u64,
-    requests: u64,
-    requested_bytes: u64,
-    refusals: u64,
-    steps: u64,
-    planned_steps: u64,
-    backing_calls: u64,
-    page_moves: u64,
-    pub limit_bytes: u64,
-    pub device_bytes: u64,
-    is_simulated: u64,
-    awaiting_bytes: u64,
-}
 
 /// A live block, as `allocator.cpp` sees it.
 #[repr(C)]
@@ -90,7 +69,7 @@ pub struct Allocator<D: Plugged> {
     pool: RawPool<D>,
     streams: FxHashMap<StreamName, D::Stream>,
     /// The figures that the pool does not keep.
-    own: Statistics,
+    own: ForeignStatistics,
     requests_at_last_step: u64,
     trace: Option<Spool>,
 }
@@ -102,11 +81,11 @@ pub fn unknown(address: u64) -> Failure {
 
 impl<D: Plugged> Allocator<D> {
     pub fn new(device: D, ordinal: usize) -> Result<Self> {
-        let own = Statistics {
+        let own = ForeignStatistics {
             limit_bytes: NO_LIMIT,
             device_bytes: device.info().memory,
             is_simulated: D::IS_SIMULATED.into(),
-            ..Statistics::default()
+            ..ForeignStatistics::default()
         };
         Ok(Self {
             ordinal,
@@ -165,7 +144,7 @@ impl<D: Plugged> Allocator<D> {
         own.requests += 1;
         own.requested_bytes = own.requested_bytes.wrapping_add(*size);
         if let Some(trace) = &mut self.trace {
-            trace.add_request(*id, *size);
+            trace.add(Row::Request { id: *id, size: *size });
         }
         self.blocks.insert(address, live);
         own.peak_live_blocks = own.peak_live_blocks.max(self.blocks.len() as u64);
@@ -206,7 +185,7 @@ impl<D: Plugged> Allocator<D> {
             }
         }
         if let Some(trace) = &mut self.trace {
-            trace.add_free(live.id);
+            trace.add(Row::Free { id: live.id });
         }
         match live {
             Live { block, size, stream: Some(id), extra: None, .. } => {
@@ -304,14 +283,14 @@ impl<D: Plugged> Allocator<D> {
             self.own.steps += 1;
             self.pool.end_cycle();
             if let Some(trace) = &mut self.trace {
-                trace.add(format_args!("s,,"));
+                trace.add(Row::EndStep);
             }
         }
     }
 
-    pub fn statistics(&self) -> Statistics {
+    pub fn statistics(&self) -> ForeignStatistics {
         let counters = self.pool.counters();
-        Statistics {
+        ForeignStatistics {
             live_bytes: counters.live_bytes,
             peak_live_bytes: counters.peak_live_bytes,
             awaiting_bytes: counters.awaiting_bytes,
@@ -340,7 +319,7 @@ impl<D: Plugged> Allocator<D> {
             })?);
             let mut live: Vec<_> = self.blocks.values().map(|live| (live.id, live.size)).collect();
             live.sort_unstable();
-            live.iter().for_each(|&(id, size)| trace.add_request(id, size));
+            live.iter().for_each(|&(id, size)| trace.add(Row::Earlier { id, size }));
         }
         Ok(())
     }

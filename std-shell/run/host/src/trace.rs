@@ -3,17 +3,18 @@
 use alloc::boxed::Box;
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
-use core::fmt::{Debug, Write};
+use core::fmt::Debug;
 
-use tenure_text::labels::EARLIER;
+pub(crate) use tenure_text::rows::Row;
+use tenure_text::rows::{Columns, MAX_ROWS};
 
 use crate::mapped_text::{MappedText, WINDOW};
 use crate::os;
 
 /// The first row.
-pub const HEADER: &str = "op,id,bytes,label,stack,frames\n";
+pub const HEADER: &str = Columns::Stacks.header();
 /// The readers accept 50 million rows, and the last window adds empty ones.
-const MOST_ROWS: u64 = 50_000_000 - WINDOW as u64;
+const MOST_ROWS: u64 = MAX_ROWS - WINDOW as u64;
 
 /// Names the file for the calling process.
 pub type Namer = fn() -> Option<CString>;
@@ -26,28 +27,6 @@ pub type NewLabeller = fn() -> Box<dyn Labeller>;
 pub trait Labeller: Debug + Send {
     /// The cells `label,stack,frames` for the calling thread, in less than 60 KiB.
     fn cells(&mut self) -> &str;
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Row {
-    /// The calling thread is making this request.
-    Request {
-        id: u64,
-        size: u64,
-    },
-    /// A block that is older than the file.
-    Earlier {
-        id: u64,
-        size: u64,
-    },
-    /// The limit refuses the calling thread this request.
-    Refused {
-        size: u64,
-    },
-    Free {
-        id: u64,
-    },
-    EndStep,
 }
 
 #[derive(Debug)]
@@ -126,22 +105,8 @@ impl TraceFile {
         if self.text.has_failed() || self.rows == MOST_ROWS || self.process != os::process_id() {
             return;
         }
-        let mut start = heapless::String::<64>::new();
-        let _ = match row {
-            Row::Request { id, size } | Row::Earlier { id, size } => {
-                write!(start, "a,{id},{size},")
-            }
-            Row::Refused { size } => write!(start, "refused,,{size},"),
-            Row::Free { id } => write!(start, "f,{id},,"),
-            Row::EndStep => write!(start, "s,,,"),
-        };
-        let [label, rest] = match row {
-            Row::Request { .. } | Row::Refused { .. } => [self.labeller.cells(), "\n"],
-            Row::Earlier { .. } => [EARLIER, ",,\n"],
-            Row::Free { .. } | Row::EndStep => ["", ",,\n"],
-        };
         self.rows += 1;
-        self.text.add(&[&start, label, rest]);
+        Columns::Stacks.write(row, || self.labeller.cells(), |line| self.text.add(line));
     }
 
     fn finish(self) -> Result<(), c_int> {

@@ -3,6 +3,7 @@
 use core::ffi::{CStr, c_char, c_int};
 
 use tenure_core::Error;
+use tenure_core::stats::ForeignStatistics;
 use tenure_host::process;
 
 use crate::{settings, stack};
@@ -14,27 +15,25 @@ pub extern "C" fn tenure_host_is_serving() -> bool {
     settings::is_serving()
 }
 
-/// In the order of the first fields of the package's `Statistics`.
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_statistics(out: &mut [u64; 14]) {
+pub extern "C" fn tenure_host_statistics(out: &mut ForeignStatistics) {
     let figures = process::statistics();
-    let planned_steps = 0;
-    *out = [
-        figures.live_bytes,
-        figures.peak_live_bytes,
-        figures.held_bytes,
-        figures.peak_held_bytes,
-        figures.live_blocks,
-        figures.peak_live_blocks,
-        figures.requests,
-        figures.requested_bytes,
-        figures.refusals,
-        figures.steps,
-        planned_steps,
-        figures.backing_calls,
-        figures.page_moves,
-        figures.limit_bytes.unwrap_or(NO_LIMIT),
-    ];
+    *out = ForeignStatistics {
+        live_bytes: figures.live_bytes,
+        peak_live_bytes: figures.peak_live_bytes,
+        held_bytes: figures.held_bytes,
+        peak_held_bytes: figures.peak_held_bytes,
+        live_blocks: figures.live_blocks,
+        peak_live_blocks: figures.peak_live_blocks,
+        requests: figures.requests,
+        requested_bytes: figures.requested_bytes,
+        refusals: figures.refusals,
+        steps: figures.steps,
+        backing_calls: figures.backing_calls,
+        page_moves: figures.page_moves,
+        limit_bytes: figures.limit_bytes.unwrap_or(NO_LIMIT),
+        ..ForeignStatistics::default()
+    };
 }
 
 /// Returns 0, or the least limit that would have been accepted.

@@ -7,8 +7,8 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use bytesize::ByteSize;
 use tenure_host::{os, process};
+use tenure_text::size;
 
 use crate::{next, rival, stack};
 
@@ -59,9 +59,9 @@ fn read() -> bool {
         return false;
     }
     if let Some(limit) = variable(c"TENURE_LIMIT") {
-        let bytes = limit.to_str().ok().and_then(|limit| limit.parse::<ByteSize>().ok());
-        if bytes.is_none_or(|bytes| process::set_limit(Some(bytes.0)).is_err()) {
-            let advice = "write a size like 4096, 64KiB or 1.5GiB";
+        let bytes = limit.to_str().ok().and_then(size::parse);
+        if bytes.is_none_or(|bytes| process::set_limit(Some(bytes)).is_err()) {
+            let advice = size::ADVICE;
             os::tell(
                 libc::STDERR_FILENO,
                 format_args!("TENURE_LIMIT={limit:?} is ignored: {advice}"),

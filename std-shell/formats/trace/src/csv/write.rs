@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use tenure_text::labels::{FRAME_SEPARATOR, write_cell};
+use tenure_text::rows::{Columns, Row};
 
 use crate::{Op, Trace};
 
@@ -20,31 +21,36 @@ impl Trace {
         let origins = &self.details.origins;
         let has_stacks = origins.iter().any(|origin| origin.stack != 0);
         let has_labels = has_stacks || origins.iter().any(|origin| origin.label != 0);
-        let (more, blanks) = match (has_labels, has_stacks) {
-            (_, true) => (",label,stack,frames", ",,,"),
-            (true, _) => (",label", ","),
-            _ => ("", ""),
+        let columns = match (has_labels, has_stacks) {
+            (_, true) => Columns::Stacks,
+            (true, _) => Columns::Labels,
+            _ => Columns::Plain,
         };
-        writeln!(out, "op,id,bytes{more}")?;
+        out.write_all(columns.header().as_bytes())?;
         let mut listed = HashSet::new();
         for &op in &self.ops {
-            match op {
+            let mut origin = String::new();
+            let row = match op {
                 Op::Allocate(index) => {
-                    write!(out, "a,{},{}", self.requests[index].id, self.requests[index].bytes)?;
                     if has_labels {
-                        write!(out, ",{}", cell(self.label(index)))?;
+                        origin = cell(self.label(index));
                     }
                     if has_stacks {
                         let stack = origins[index].stack;
                         let frames =
                             if listed.insert(stack) { self.frames(index) } else { String::new() };
-                        write!(out, ",{stack},{}", cell(&frames))?;
+                        origin += &format!(",{stack},{}", cell(&frames));
                     }
-                    writeln!(out)?;
+                    Row::Request { id: self.requests[index].id, size: self.requests[index].bytes }
                 }
-                Op::Free(index) => writeln!(out, "f,{},{blanks}", self.requests[index].id)?,
-                Op::EndStep => writeln!(out, "s,,{blanks}")?,
-            }
+                Op::Free(index) => Row::Free { id: self.requests[index].id },
+                Op::EndStep => Row::EndStep,
+            };
+            columns.write(
+                row,
+                || &origin,
+                |line| line.iter().try_for_each(|piece| out.write_all(piece.as_bytes())),
+            )?;
         }
         Ok(())
     }
