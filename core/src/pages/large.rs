@@ -62,9 +62,10 @@ impl Pages {
         kept: &Range<usize>,
     ) -> Result<(), BackingError> {
         let touched = if self.has_had_large { touched } else { 0..0 };
-        for page in touched.filter(|page| !kept.contains(page)) {
+        for page in touched.clone().filter(|page| !kept.contains(page)) {
             if self.large.has(page) && self.is_active(page) {
-                self.release_large(backing, self.unit(page))?;
+                let end = if page < kept.start { kept.start.min(touched.end) } else { touched.end };
+                self.release_large(backing, self.unit(page).start..end)?;
             } else if self.large.has(page) {
                 self.unmap_dormant(backing, page)?;
             }
@@ -72,25 +73,37 @@ impl Pages {
         Ok(())
     }
 
+    /// Gives back the idle large pages that start `within`. Their aliases are found in one pass.
     fn release_large<B: Backing + ?Sized>(
         &mut self,
         backing: &mut Metered<B>,
-        idle: Range<usize>,
+        within: Range<usize>,
     ) -> Result<(), BackingError> {
         backing.drain()?;
-        let frame = self.pages[idle.start].frame;
         for page in (0..self.pages.len()).step_by(LARGE) {
-            if page != idle.start && self.pages[page].frame == frame {
+            if let Some(&active) = self.active_at.get(self.pages[page].frame as usize)
+                && active != page
+                && within.contains(&active)
+                && self.is_idle_large(active)
+            {
                 self.unmap(backing, page)?;
             }
         }
-        self.release(backing, idle)
+        for page in within.step_by(LARGE) {
+            if self.is_idle_large(page) {
+                self.release(backing, self.unit(page))?;
+            }
+        }
+        Ok(())
     }
 
-    /// The first pages of the idle large pages, the highest first.
-    fn idle_large(&self) -> impl Iterator<Item = usize> {
-        let end = if self.has_had_large { self.pages.len() } else { 0 };
-        (0..end).step_by(LARGE).rev().filter(|&page| self.large.has(page) && self.idle.has(page))
+    fn is_idle_large(&self, page: usize) -> bool {
+        self.large.has(page) && self.idle.has(page)
+    }
+
+    /// The first pages of the idle large pages below `end`, the highest first.
+    fn idle_large(&self, end: usize) -> impl Iterator<Item = usize> {
+        (0..end).step_by(LARGE).rev().filter(|&page| self.is_idle_large(page))
     }
 
     /// Draws on the idle large pages until `cap` can be kept to with small ones. They are moved to
@@ -104,23 +117,22 @@ impl Pages {
     ) -> Result<(), BackingError> {
         let is_place =
             |run: &[usize]| run[0].is_multiple_of(LARGE) && run[0] + LARGE == run[LARGE - 1] + 1;
-        let mut idle_large = self.idle_large().count() * LARGE;
-        while idle_large > 0 && self.held() + missing.len() > cap {
-            let source = self.idle_large().next().expect("they were counted");
-            let place =
-                missing.windows(LARGE).rposition(|run| is_place(run) && roomy.contains(&run[0]));
-            let wanted = (self.held() + missing.len() - cap).min(missing.len());
-            if let Some(index) = place {
-                self.move_large(backing, source, missing[index])?;
-                missing.drain(index..index + LARGE);
-            } else if wanted > self.held() - self.occupied - idle_large {
-                self.release_large(backing, self.unit(source))?;
-            } else {
-                break;
-            }
-            idle_large -= LARGE;
+        let mut end = if self.has_had_large { self.pages.len() } else { 0 };
+        while self.held() + missing.len() > cap
+            && let Some(source) = { self.idle_large(end).next() }
+            && let Some(index) =
+                missing.windows(LARGE).rposition(|run| is_place(run) && roomy.contains(&run[0]))
+        {
+            self.move_large(backing, source, missing[index])?;
+            missing.drain(index..index + LARGE);
+            end = source;
         }
-        Ok(())
+        let idle_small = self.held() - self.occupied - self.idle_large(end).count() * LARGE;
+        // Each one that goes back makes room under the cap for new pages.
+        let lacking = (self.held() + missing.len()).saturating_sub(cap).saturating_sub(idle_small);
+        let count = if missing.len() > idle_small { lacking.div_ceil(LARGE) } else { 0 };
+        let lowest = self.idle_large(end).take(count).last();
+        lowest.map_or(Ok(()), |lowest| self.release_large(backing, lowest..end))
     }
 
     fn move_large<B: Backing + ?Sized>(

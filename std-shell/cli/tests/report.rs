@@ -35,6 +35,24 @@ impl Folder {
 }
 
 #[test]
+fn terabytes_are_replayed_in_a_bounded_number_of_pages() {
+    let bytes = 3_958_241_859_993u64;
+    let folder =
+        Folder::with("in.csv", format!("op,id,bytes\na,1,{}\nf,1,\na,2,{bytes}\ns,,\n", bytes / 2));
+    let report = folder.json("report in.csv -o out.html");
+    let pool = report["strategies"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["strategy"] == "pool")
+        .unwrap();
+    let held = pool["peak_held_bytes"].as_u64().unwrap();
+    assert!(held >= bytes && held <= bytes + bytes / 40, "{pool}");
+    assert!(pool["backing_calls_last_step"].as_u64().unwrap() < 1 << 17, "{pool}");
+    assert!(folder.text("out.html").contains("pages of 32.0 MiB"));
+}
+
+#[test]
 fn the_page_gives_the_figures_of_every_strategy_that_replay_has() {
     let folder = Folder::with("in.csv", fs::read(RESNET).unwrap());
     let rows = |line| {

@@ -8,18 +8,22 @@ use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use tenure::Event;
-use tenure::cuda::{DevicePool, Unbacked};
+use tenure::cuda::{Device, DevicePool, Unbacked};
 use tenure::trace::{Op, Trace};
 use tenure::workspace::Workspace;
+use tenure::{Event, MIB};
 
 use super::servers::{Bump, Pooled, Server, Watcher};
 use super::strategy::Strategy;
 use crate::ending::has_memory_limit;
 use crate::progress::Progress;
 
+/// A pool's work grows with its pages. This many of a GPU's make 256 GiB.
+const MOST_PAGES: u64 = 1 << 17;
+
 #[derive(Default)]
 pub struct Survey {
+    pub page_size: u64,
     pub peak_held_bytes: u64,
     pub backing_calls_last_step: u64,
     /// For each request.
@@ -59,6 +63,21 @@ pub fn survey(trace: &Trace, strategy: Strategy, limit: u64) -> Result<Survey> {
     follow(trace, strategy, Some(limit), &progress)
 }
 
+/// A GPU's, unless the strategy would hold more than any GPU has.
+fn page_size(trace: &Trace, strategy: Strategy) -> u64 {
+    let requested = |step: &[Op]| {
+        step.iter().fold(0u64, |sum, op| match *op {
+            Op::Allocate(index) => sum.saturating_add(trace.requests()[index].bytes),
+            _ => sum,
+        })
+    };
+    let mut need = trace.peak_live_bytes();
+    if strategy == Strategy::Bump {
+        need = trace.ops().split(|op| *op == Op::EndStep).map(requested).fold(need, u64::max);
+    }
+    need.min(Unbacked::new().info().memory).div_ceil(MOST_PAGES).next_power_of_two().max(2 * MIB)
+}
+
 fn follow(
     trace: &Trace,
     strategy: Strategy,
@@ -66,13 +85,16 @@ fn follow(
     progress: &Progress,
 ) -> Result<Survey> {
     let held = Arc::new(AtomicU64::new(0));
-    let surveyor = Surveyor { survey: Survey::default(), held: held.clone(), events: 0, progress };
+    let page_size = page_size(trace, strategy);
+    let survey = Survey { page_size, ..Survey::default() };
+    let surveyor = Surveyor { survey, held: held.clone(), events: 0, progress };
     let hook = move |event| {
         if let Event::Held { bytes, .. } = event {
             held.store(bytes, Relaxed);
         }
     };
-    let builder = limit.into_iter().fold(DevicePool::builder(), |builder, it| builder.limit(it));
+    let builder = DevicePool::builder().page_size(page_size);
+    let builder = limit.into_iter().fold(builder, |builder, it| builder.limit(it));
     match strategy {
         Strategy::Bump => {
             let config = strategy.config(limit).alignment(256);

@@ -39,7 +39,7 @@ pub fn page(title: String, trace: &Trace, strategy: Option<Strategy>) -> Result<
     let (picture, page) = match &placed {
         Some(survey) => {
             let picture = blocks_of(trace, |request| Some(survey.addresses[request]));
-            (with_series(picture, trace, GRAIN, PAGE, &survey.held), PAGE)
+            (with_series(picture, trace, GRAIN, survey.page_size, &survey.held), survey.page_size)
         }
         None => {
             let picture = blocks_of(trace, |request| trace.address(request));
