@@ -45,7 +45,7 @@ pub fn end_by(signal: c_int) -> ! {
     low_level::exit(128 + signal)
 }
 
-/// The command ends by the signal itself, so that a shell stops its loop too.
+/// After a signal that someone sent, the command ends by it, so that a shell stops its loop too.
 pub fn answer_signals() -> Result<()> {
     let answer = |signal, message: &'static str| {
         let action = move || {
@@ -63,6 +63,11 @@ pub fn answer_signals() -> Result<()> {
     if !is_ignored(libc::SIGHUP) {
         answer(libc::SIGHUP, "error: the terminal has gone (SIGHUP)\n")?;
     }
+    #[cfg(unix)]
+    register(libc::SIGBUS, || {
+        clean_up_and_say(b"error: a file was cut short, or its disk failed, while it was in use\n");
+        low_level::exit(1)
+    })?;
     Ok(())
 }
 

@@ -16,8 +16,9 @@ pub enum Input {
 impl Input {
     /// `raw_dtype` is the type of arrays that the file stores with none.
     pub fn open(path: &Path, raw_dtype: Option<DType>) -> Result<Self> {
+        crate::mapped::note(path);
         // SAFETY: these commands only read the file, and replace one by renaming. That nothing else
-        // changes it meanwhile is up to the user, as the manual says.
+        // rewrites it meanwhile is up to the user, as the manual says.
         let input = match unsafe { ArrayFile::open(path) } {
             Ok(file) => typed(file, raw_dtype).map(Self::Arrays),
             Err(ArrayError::Io(error)) => Err(error.into()),

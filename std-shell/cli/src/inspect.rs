@@ -23,7 +23,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { file, raw_dtype }: &Arguments) -> Result<Answer> {
-    if crate::plan::is_model(file) {
+    if crate::model_file::is_model(file) {
         return crate::plan::describe(file);
     }
     if crate::workload::is_statistics(file) {

@@ -6,8 +6,10 @@ mod ending;
 mod input;
 mod inspect;
 mod inspect_statistics;
+mod mapped;
 mod market;
 mod matmul;
+mod model_file;
 mod output;
 mod plan;
 mod progress;
@@ -71,6 +73,7 @@ fn serve(arguments: Arguments) -> anyhow::Result<()> {
         Command::Matmul(matmul) => matmul::run(&matmul),
         Command::Doctor => Ok(doctor::run()),
     };
+    mapped::check()?;
     answer?.print(arguments.json)
 }
 

@@ -64,6 +64,7 @@ pub fn read(path: &Path) -> Result<Option<MatrixFile>> {
 }
 
 fn read_npz(path: &Path) -> Result<Option<MatrixFile>> {
+    crate::mapped::note(path);
     // SAFETY: it is only read, and the manual says that nothing may change it meanwhile.
     let Ok(file) = (unsafe { ArrayFile::open(path) }) else { return Ok(None) };
     let Some(matrix) = file.sparse_matrix()? else { return Ok(None) };

@@ -47,8 +47,7 @@ pub fn progress_bar(bytes: u64) -> ProgressBar {
 
 /// Reads `4096`, `64KiB` or `1.5GiB`.
 pub fn parse_size(text: &str) -> Result<u64, String> {
-    let size = text.parse::<bytesize::ByteSize>();
-    size.map(|size| size.0).map_err(|_| "write a size like 4096, 64KiB or 1.5GiB".to_owned())
+    tenure_text::size::parse(text).ok_or_else(|| tenure_text::size::ADVICE.to_owned())
 }
 
 /// A remark on standard error. If that is closed, it is no reason to stop.
@@ -66,7 +65,11 @@ pub fn write_whole<E: From<io::Error>>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
 ) -> Result<(), E> {
-    tenure::write_whole_observed(path, crate::ending::note_draft, write)
+    tenure::write_whole_observed(path, crate::ending::note_draft, |out| {
+        let written = write(out);
+        crate::mapped::check()?;
+        written
+    })
 }
 
 /// As [`write_whole`], with an error that names the file.

@@ -94,24 +94,60 @@ fn a_limit_on_files_or_on_memory_is_an_error() {
     );
 }
 
-#[test]
-fn a_signal_leaves_no_draft() {
-    let folder = Folder::new();
-    // A hole of 4 GiB, which would take many seconds to convert.
+/// Starts to convert a hole of 4 GiB, which would take many seconds, and waits for the draft.
+fn start_converting(folder: &Folder, options: &str) -> (File, Child) {
     let header = r#"{"x":{"dtype":"U8","shape":[4294967296],"data_offsets":[0,4294967296]}}"#;
     let mut file = File::create(folder.0.path().join("large.safetensors")).unwrap();
     file.write_all(&[&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat()).unwrap();
     file.set_len(8 + header.len() as u64 + (1 << 32)).unwrap();
+    let child = folder.start(&format!("tenure convert large.safetensors b.npy {options}"));
+    let is_under_way = |name: &String| {
+        name.ends_with(".partial")
+            && fs::metadata(folder.0.path().join(name)).is_ok_and(|it| it.len() > 1)
+    };
+    assert!((0..60_000).any(|_| {
+        sleep(Duration::from_millis(1));
+        folder.names().iter().any(is_under_way)
+    }));
+    (file, child)
+}
+
+#[test]
+fn an_input_that_is_cut_short_leaves_no_draft() {
+    let folder = Folder::new();
+    // With a type the command reads the bytes itself, and without one the system does.
+    for options in ["--dtype bool", ""] {
+        let (input, child) = start_converting(&folder, options);
+        input.set_len(100).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("was cut short"), "{output:?}");
+        assert_eq!(folder.names(), ["a.npy", "large.safetensors"]);
+    }
+}
+
+#[test]
+fn an_input_that_loses_only_its_last_bytes_is_noticed() {
+    let folder = Folder::new();
+    let (input, pipe) = (folder.0.path().join("a.npy"), folder.0.path().join("pipe.npy"));
+    save(&input, &[Array::new("", &[1 << 20], &vec![7u8; 1 << 20]).unwrap()]).unwrap();
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let child = folder.start("tenure convert a.npy pipe.npy");
+    // The command has mapped its input by now, and cannot finish until the pipe is emptied.
+    let mut pipe = File::open(pipe).unwrap();
+    let input = File::options().write(true).open(input).unwrap();
+    input.set_len(input.metadata().unwrap().len() - 1).unwrap();
+    std::io::copy(&mut pipe, &mut std::io::sink()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("a.npy was cut short"), "{output:?}");
+}
+
+#[test]
+fn a_signal_leaves_no_draft() {
+    let folder = Folder::new();
     for (signal, name) in [(libc::SIGINT, "SIGINT"), (libc::SIGTERM, "SIGTERM")] {
-        let child = folder.start("tenure convert large.safetensors b.npy --dtype bool");
-        let is_under_way = |name: &String| {
-            name.ends_with(".partial")
-                && fs::metadata(folder.0.path().join(name)).is_ok_and(|it| it.len() > 1)
-        };
-        assert!((0..60_000).any(|_| {
-            sleep(Duration::from_millis(1));
-            folder.names().iter().any(is_under_way)
-        }));
+        let (_, child) = start_converting(&folder, "--dtype bool");
         // SAFETY: the child has not been waited for, so the number is its own.
         unsafe { libc::kill(child.id().cast_signed(), signal) };
         let output = child.wait_with_output().unwrap();

@@ -1,41 +1,18 @@
-//! What `tenure inspect` and `tenure report` say of a model.
+//! What `tenure inspect` says of a model.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
-use tenure::plan::tflite::{self, Model, Runtime};
+use tenure::plan::tflite::{Model, Runtime};
 use tenure::plan::{ModelError, Network, onnx};
 
 use super::input::Source;
 use super::summary::exactly;
 use super::{arena, micro};
 use crate::output::{Answer, counted, size};
-
-/// A pipe is not looked into, since it can be read only once.
-pub fn is_model(path: &Path) -> bool {
-    let mut start = [0; 8];
-    let is_named = |kind| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(kind));
-    is_named("tflite")
-        || is_named("onnx")
-        || path.is_file()
-            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && tflite::is_model(&start)
-}
-
-/// `tenure report` is for workloads, and the page of a model is that of its plan.
-pub fn refuse_model(path: &Path) -> Result<()> {
-    let name = path.display();
-    ensure!(
-        !is_model(path),
-        "{name} is a model, not a workload; for a page of its memory, run `tenure plan {name} -o plan.html`"
-    );
-    Ok(())
-}
 
 pub fn describe(path: &Path) -> Result<Answer> {
     let name = path.display().to_string();

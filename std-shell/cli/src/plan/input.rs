@@ -11,6 +11,7 @@ use tenure::plan::{Alias, Lifetimes, Network, Problem, tflite};
 use tenure::trace::{self, TraceError};
 
 use super::arguments::Arguments;
+use crate::model_file::ModelKind;
 use crate::workload;
 
 /// Enough to hold a header and what may stand above it.
@@ -37,13 +38,10 @@ impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         let (file, mut bytes) = (File::open(path)?, Vec::new());
         (&file).take(START).read_to_end(&mut bytes)?;
-        let is_named = |kind| path.extension().is_some_and(|end| end.eq_ignore_ascii_case(kind));
-        let model = if tflite::is_model(&bytes) || is_named("tflite") {
-            Self::Tflite
-        } else if is_named("onnx") {
-            Self::Onnx
-        } else {
-            return Ok(Self::Text(bytes, file));
+        let model = match ModelKind::of(path, &bytes) {
+            Some(ModelKind::Tflite) => Self::Tflite,
+            Some(ModelKind::Onnx) => Self::Onnx,
+            None => return Ok(Self::Text(bytes, file)),
         };
         ensure!(
             !bytes.starts_with(b"version https://git-lfs"),

@@ -19,7 +19,7 @@ use tenure::plan::{ModelError, Planner, place_in_banks};
 
 use crate::output::Answer;
 pub use arguments::Arguments;
-pub use describe::{describe, is_model, refuse_model};
+pub use describe::describe;
 use input::Source;
 use micro::Outcome;
 use target::{Planned, Target};

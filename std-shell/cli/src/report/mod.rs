@@ -70,8 +70,12 @@ pub fn title(input: &Path) -> String {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Answer> {
-    crate::plan::refuse_model(&arguments.input)?;
     let &Arguments { ref input, ref output, strategy, capacity, step_stats, choice } = arguments;
+    let name = input.display();
+    ensure!(
+        !crate::model_file::is_model(input),
+        "{name} is a model, not a workload; for a page of its memory, run `tenure plan {name} -o plan.html`"
+    );
     let mut report = Report { strategy, capacity, step_stats, ..Report::to(output, &[input])? };
     ensure!(strategy.is_none() || report.format == Format::Page, "--strategy is for an .html page");
     ensure!(!step_stats || report.format == Format::Statistics, "--step-stats is for a .pb file");
