@@ -25,6 +25,9 @@ jobs:
           apt-get update && apt-get install -y --no-install-recommends python3-venv
           rustup component add clippy rustfmt
       - run: ${{ matrix.script }}
+        env:
+          # The public sample files are not in the repository.
+          TENURE_REQUIRE_CORPUS: ""
 
   miri:
     runs-on: ubuntu-latest

@@ -48,6 +48,7 @@
 //! | `defmt` | `defmt::Format` for errors, handles and blocks |
 //! | `global-alloc` | [`StaticArena`] as a `#[global_allocator]` |
 //! | `ndarray` | views to and from those of `ndarray` |
+#![warn(unreachable_pub)]
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

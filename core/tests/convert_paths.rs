@@ -73,7 +73,7 @@ fn pairs() -> impl Iterator<Item = Pair> {
         )*]};
     }
     if !has_vector_code() {
-        eprintln!("vector code skipped: this build has none for this processor");
+        tenure_test_support::skip("this build has no vector code for this processor");
     }
     from!(u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64).into_iter()
 }

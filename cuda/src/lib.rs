@@ -28,6 +28,7 @@
 //! | compute with more matrices than the device can hold | [`matrix`] |
 //! | test without a GPU | [`Simulated`] |
 //! | see where a large workload's blocks would go | [`Unbacked`] |
+#![warn(unreachable_pub)]
 
 mod backing;
 mod buffer;

@@ -58,7 +58,7 @@
 //! | `matrix-market` | `matrix_market`: matrices from text files |
 //! | `ndarray` | views to and from those of `ndarray` |
 //! | `write-whole` | `write_whole`, for files that appear whole or not at all |
-
+#![warn(unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod addresses;

@@ -214,7 +214,7 @@ fn the_hook_hears_of_every_block_wherever_it_comes_from() {
 fn held_bytes_are_resident_and_trimmed_ones_are_not() {
     use std::os::unix::fs::FileExt;
     let Ok(page_map) = std::fs::File::open("/proc/self/pagemap") else {
-        return eprintln!("skipped: /proc/self/pagemap cannot be read");
+        return tenure_test_support::skip("/proc/self/pagemap cannot be read");
     };
     let is_resident = |address: u64| {
         let mut entry = [0; 8];
@@ -302,4 +302,39 @@ fn a_hook_that_panics_is_removed_and_nothing_is_left_half_done() {
             assert_eq!(scope.zeroed::<u8>(8).map(|_| scope.counters().uncounted_bytes), Ok(0))
         });
     }
+}
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[test]
+fn workspaces_share_a_limit_on_addresses_and_a_refusal_names_it() {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    const NAME: &str = "workspaces_share_a_limit_on_addresses_and_a_refusal_names_it";
+    if std::env::var_os("TENURE_TEST_CHILD").is_none() {
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.args(["--exact", NAME]).env("TENURE_TEST_CHILD", "1").output().unwrap();
+        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+    let hold = |workspace: &mut Workspace, count, size| {
+        workspace.scope(|scope| {
+            drop((0..count).map(|_| scope.scratch(size, 64).unwrap()).collect::<Vec<_>>())
+        });
+    };
+    let limit = 768 * MIB;
+    setrlimit(Resource::As, Rlimit { current: Some(limit), maximum: None }).unwrap();
+    let mut workspaces: Vec<_> = (0..20).map(|_| Workspace::new()).collect();
+    workspaces.iter_mut().for_each(|workspace| hold(workspace, 1, MIB));
+    for index in [0, 19] {
+        hold(&mut workspaces[index], 4, 100 * MIB);
+        let error = workspaces[10].allocate(400 * MIB, 64).unwrap_err();
+        assert!(error.to_string().contains(&format!("(ulimit -v) of {limit} bytes")), "{error}");
+        workspaces[index].trim().unwrap();
+    }
+    hold(&mut workspaces[10], 4, 100 * MIB);
+    drop(workspaces);
+    let mut with_region = Workspace::with_config(
+        Config::new()
+            .strategy(Strategy::Bump(BumpConfig::new().initial_size(300 * MIB).headroom(0.0))),
+    )
+    .unwrap();
+    assert!(with_region.allocate(400 * MIB, 64).is_ok());
 }

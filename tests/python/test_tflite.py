@@ -125,7 +125,10 @@ class Embedding(Checked):
         self.assertEqual((after[0], before[1], after[1]), (before[0], 8000, 4416))
         self.assertEqual(self.check(stored, *REFERENCE)["height"], 4416)
 
-    @unittest.skipUnless(os.environ.get("TENURE_CORPUS"), "TENURE_CORPUS is not set")
+    @unittest.skipUnless(
+        os.environ.get("TENURE_CORPUS") or os.environ.get("TENURE_REQUIRE_CORPUS"),
+        "TENURE_CORPUS is not set",
+    )
     def test_public_models(self) -> None:
         corpus = Path(os.environ["TENURE_CORPUS"])
         most = {

@@ -1,6 +1,5 @@
 //! The suite on a GPU, through the CUDA driver. Without a GPU these tests say that they were
 //! skipped, and one more runs them all again on a stand-in for the driver's library.
-#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
 mod driver;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
@@ -10,13 +9,13 @@ mod stand_in;
 #[path = "../suite/mod.rs"]
 mod suite;
 
-use std::io::Write;
 use std::panic::AssertUnwindSafe;
 use std::sync::Mutex;
 
 use tenure_cuda::cudarc::driver::{CudaContext, DriverError, LaunchConfig, PushKernelArg, sys};
 use tenure_cuda::cudarc::nvrtc::Ptx;
 use tenure_cuda::{Cuda, Device, DevicePool, OpenError, PinnedPool};
+use tenure_test_support::{Need, skip};
 
 /// Set where a device must be found, so that skipping cannot pass for success.
 const REQUIRE: &str = "TENURE_REQUIRE_CUDA";
@@ -27,13 +26,7 @@ fn on_cuda(scenario: fn(&Cuda)) {
     let _turn = TURN.lock();
     match Cuda::open(0) {
         Ok(device) => scenario(&device),
-        Err(error) if std::env::var_os(REQUIRE).is_some() => panic!("{error}"),
-        Err(_) => {
-            let test = std::thread::current();
-            // In one write, so that the harness's lines do not cut into it.
-            let line = format!("skipped {}: no CUDA device\n", test.name().unwrap_or("a test"));
-            std::io::stderr().write_all(line.as_bytes()).unwrap();
-        }
+        Err(error) => Need::Cuda.is_missing(format!("no CUDA device ({error})")),
     }
 }
 
@@ -93,7 +86,7 @@ fn a_pool_refuses_a_stream_that_waiting_for_its_device_would_miss() {
         let pool = DevicePool::builder().build(device.clone()).unwrap();
         // cudarc makes a second context with a call that came in CUDA 12.5.
         if Cuda::driver_version().unwrap() < (12, 5) {
-            return writeln!(std::io::stderr(), "skipped a second context: old driver").unwrap();
+            return skip("the driver is too old for a second context");
         }
         let stream = CudaContext::new_non_primary(0, 0).unwrap().new_stream().unwrap();
         assert!(pool.on_stream(&stream).unwrap_err().to_string().contains("another device's"));
@@ -179,7 +172,7 @@ fn on_a_stand_in_for_the_driver() {
     use std::process::Command;
     let folder = tempfile::tempdir().unwrap();
     if !stand_in::build("driver.c", "-O0", &folder.path().join("libcuda.so")) {
-        return writeln!(std::io::stderr(), "skipped the stand-in driver: no C compiler").unwrap();
+        return Need::Compiler.is_missing("there is no C compiler");
     }
     for (mode, filter, expected) in [
         ("", "", "there is no device 9999: the driver offers 1"),

@@ -1,6 +1,5 @@
 //! Matrices on the simulated device and on a GPU, against `ndarray`. Without a GPU those tests say
 //! that they were skipped, and run on stand-ins for NVIDIA's libraries instead.
-#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
 mod eviction;
 mod faults;
@@ -14,10 +13,9 @@ mod stand_in;
 mod stand_ins;
 mod support;
 
-use std::io::Write;
-
 use tenure_cuda::matrix::Library;
 use tenure_cuda::{Cuda, Simulated};
+use tenure_test_support::Need;
 
 /// Set where a device must be found, so that skipping cannot pass for success.
 const REQUIRE: &str = "TENURE_REQUIRE_CUDA";
@@ -36,14 +34,7 @@ fn on_cuda(needs: &[Library], scenario: fn(&Cuda)) {
     };
     match found() {
         Ok(device) => scenario(&device),
-        Err(error) if std::env::var_os(REQUIRE).is_some() => panic!("{error}"),
-        Err(_) => {
-            let test = std::thread::current();
-            let name = test.name().unwrap_or("a test");
-            // In one write, so that other threads' lines do not cut into it.
-            let line = format!("skipped {name}: no CUDA device with {needs:?}\n");
-            std::io::stderr().write_all(line.as_bytes()).unwrap();
-        }
+        Err(error) => Need::Cuda.is_missing(format!("no CUDA device with {needs:?} ({error})")),
     }
 }
 

@@ -3,11 +3,11 @@
 //!
 //! If `TENURE_CUDA_HEADERS` names NVIDIA's `include` folder, they are built against its headers.
 
-use std::io::Write;
 use std::process::Command;
 use std::{env, fs};
 
 use tenure_cuda::matrix::{HostMatrix, MatrixPool};
+use tenure_test_support::Need;
 
 use crate::stand_in::build;
 
@@ -18,8 +18,7 @@ fn the_suite_passes_and_missing_libraries_are_errors() {
     let temporary = tempfile::tempdir().unwrap();
     let root = temporary.path();
     if !build("driver.c", "-O0", &root.join("libcuda.so")) {
-        return writeln!(std::io::stderr(), "skipped the stand-in libraries: no C compiler")
-            .unwrap();
+        return Need::Compiler.is_missing("there is no C compiler");
     }
     // The stand-in driver offers CUDA 12, so the libraries in `newer` must be passed over.
     build("cublas.c", "-DMAJOR=12", &root.join("dense/libcublas.so.12"));

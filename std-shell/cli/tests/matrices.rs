@@ -1,10 +1,9 @@
 //! `tenure matmul`, `tenure inspect` on Matrix Market files, and matrices that spill to a file.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output};
-use std::{env, fs, io};
+use std::{env, fs};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -13,6 +12,7 @@ use tenure::arrays::{Array, save};
 use tenure::cuda::Cuda;
 use tenure::cuda::matrix::{Layout, Library};
 use tenure::matrix_market;
+use tenure_test_support::{Need, corpus};
 
 fn tenure(folder: &Path, arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));
@@ -212,20 +212,14 @@ fn doctor_says_where_it_looked_for_the_libraries() -> Result<()> {
 
 #[test]
 fn the_public_matrices_and_their_squares_are_what_scipy_found() {
-    // Unlike `eprintln!`, this is shown when the test passes.
-    let skip = |what| writeln!(io::stderr(), "skipped the matrix corpus{what}").unwrap();
-    let Some(corpus) = env::var_os("TENURE_CORPUS") else {
-        return skip(": TENURE_CORPUS is not set");
-    };
+    let Some(corpus) = corpus() else { return };
     let mut devices = vec!["simulated"];
-    if env::var_os("TENURE_REQUIRE_CUDA").is_some()
-        || Cuda::count().is_ok() && Library::Cublas.find().and(Library::Cusparse.find()).is_ok()
-    {
+    if Cuda::count().is_ok() && Library::Cublas.find().and(Library::Cusparse.find()).is_ok() {
         devices.push("cuda");
     } else {
-        skip(" on a GPU: there is none with cuBLAS and cuSPARSE");
+        Need::Cuda.is_missing("there is no GPU with cuBLAS and cuSPARSE");
     }
-    let folder = Path::new(&corpus).join("matrices");
+    let folder = corpus.join("matrices");
     let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let mut lines = table.lines().map(|line| line.split('\t'));
     let (columns, mut evictions) = (lines.next().unwrap(), 0);

@@ -1,9 +1,7 @@
 //! `tenure replay` and `tenure doctor`, run as a user runs them.
-#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -212,7 +210,7 @@ fn device_stamps_hold_on_a_stand_in_for_the_driver() {
     let mut compile = Command::new("cc");
     compile.args(["-shared", "-fPIC", "-o"]).arg(folder.path().join("libcuda.so"));
     let Ok(status) = compile.arg(in_repository("cuda/tests/stand_in/driver.c")).status() else {
-        return writeln!(std::io::stderr(), "skipped the stand-in driver: no C compiler").unwrap();
+        return tenure_test_support::Need::Compiler.is_missing("there is no C compiler");
     };
     assert!(status.success());
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));

@@ -1,10 +1,11 @@
 //! Builds and runs the C and C++ programs beside this file, and the Python package's tests.
 #![cfg(all(target_os = "linux", target_pointer_width = "64"))]
-#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use tenure_test_support::{Need, skip};
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -16,8 +17,13 @@ fn library() -> PathBuf {
 fn run(command: &mut Command) -> bool {
     let output = match command.output() {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            let program = command.get_program().display();
-            writeln!(std::io::stderr(), "skipped a test of the plug-in: no {program}").unwrap();
+            let program = command.get_program();
+            let why = format!("there is no {}", program.display());
+            if program == "cc" || program == "c++" {
+                Need::Compiler.is_missing(why)
+            } else {
+                skip(why)
+            }
             return false;
         }
         output => output.unwrap(),
@@ -25,7 +31,7 @@ fn run(command: &mut Command) -> bool {
     let report = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{}\n{report}", output.status);
     for line in report.lines().filter(|line| line.contains("skipped")) {
-        writeln!(std::io::stderr(), "{line}").unwrap();
+        skip(line);
     }
     true
 }

@@ -127,7 +127,7 @@ fn a_full_disk_is_an_error_and_not_a_signal() -> Outcome {
         let wrapper = ["unshare", "-rm", "sh", "-c", &script, folder.path().to_str().unwrap()];
         let trial = Command::new(wrapper[0]).args(&wrapper[1..]).arg("true").output();
         if !trial.is_ok_and(|output| output.status.success()) {
-            announce("skipped the full disk: `unshare -rm` cannot mount a tmpfs here");
+            tenure_test_support::skip("`unshare -rm` cannot mount a tmpfs here");
         } else if can_start_children() {
             assert_passes(child(&wrapper, folder.path()));
         }

@@ -1,7 +1,6 @@
 //! What the tests share. Each test has a folder to itself, and changes a file by hand only while it
 //! is closed, which is what makes the openers here sound.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -63,17 +62,12 @@ pub fn assert_passes(mut child: Command) {
     assert!(output.status.success() && text.contains("1 passed"), "{}\n{text}", output.status);
 }
 
-/// Writes past the test runner, which would hide the line of a test that passes.
-pub fn announce(line: &str) {
-    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
-}
-
 /// A test binary of another architecture runs under an emulator, and cannot start itself.
 pub fn can_start_children() -> bool {
     let listing = Command::new(std::env::current_exe().unwrap()).arg("--list").output();
     let can = listing.is_ok_and(|output| output.status.success());
     if !can {
-        announce("skipped: this test binary cannot start a copy of itself");
+        tenure_test_support::skip("this test binary cannot start a copy of itself");
     }
     can
 }

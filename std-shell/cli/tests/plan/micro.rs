@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tenure::plan::tflite::{Kernels, Model};
+use tenure_test_support::Need;
 
-use crate::support::{Folder, sample, skip, success};
+use crate::support::{Folder, sample, success};
 
 fn keywords() -> Folder {
     Folder::with("in.tflite", sample("keywords.tflite"))
@@ -18,7 +19,7 @@ fn tenure(folder: &Folder, arguments: &str) -> String {
 /// Builds and runs a program, and returns what it printed.
 fn printed(folder: &Folder, compiler: &str, arguments: &str) -> Option<String> {
     let Ok(built) = folder.command(compiler, &format!("{arguments} -o main")).output() else {
-        skip("a generated model", &format!("there is no `{compiler}`"));
+        Need::Compiler.is_missing(format!("there is no `{compiler}`"));
         return None;
     };
     success(built);

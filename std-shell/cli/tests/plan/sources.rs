@@ -3,8 +3,9 @@
 use std::fs::File;
 
 use tenure::plan::{Export, Item, Planner, Problem};
+use tenure_test_support::Need;
 
-use crate::support::{Folder, skip, success};
+use crate::support::{Folder, success};
 
 const NAMES: [&str; 12] = [
     "input",
@@ -45,7 +46,7 @@ fn printed(
     }
     let Ok(built) = folder.command(compiler, &format!("{flags} {} -o main", main.0)).output()
     else {
-        skip("a generated plan", &format!("there is no `{compiler}`"));
+        Need::Compiler.is_missing(format!("there is no `{compiler}`"));
         return None;
     };
     success(built);

@@ -1,5 +1,4 @@
 use std::collections::HashMap;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
@@ -58,18 +57,10 @@ pub fn success(output: Output) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-pub fn skip(what: &str, why: &str) {
-    // Unlike `eprintln!`, this is shown when the test passes.
-    let _ = writeln!(io::stderr(), "skipped {what}: {why}");
-}
-
 /// Each file that a table in `TENURE_CORPUS` lists, with its row.
 pub fn corpus(table: &str) -> Vec<(PathBuf, HashMap<String, String>)> {
-    let Some(corpus) = env::var_os("TENURE_CORPUS") else {
-        skip(table, "TENURE_CORPUS is not set");
-        return Vec::new();
-    };
-    let path = Path::new(&corpus).join(table);
+    let Some(corpus) = tenure_test_support::corpus() else { return Vec::new() };
+    let path = corpus.join(table);
     let text = fs::read_to_string(&path).unwrap();
     let mut lines = text.lines().map(|line| line.split('\t').map(str::to_owned));
     let columns = lines.next().unwrap();

@@ -1,8 +1,10 @@
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
+use tenure_test_support::Need;
+pub use tenure_test_support::skip;
 
 pub fn tenure() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));
@@ -25,11 +27,6 @@ pub fn passes(command: &mut Command) -> Output {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}\n{}", output.status, text(&output.stderr));
     output
-}
-
-#[allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
-pub fn skip(reason: &str) {
-    writeln!(std::io::stderr(), "skipped a test of `tenure run`: {reason}").unwrap();
 }
 
 /// A folder for programs that are built from the sources beside this file.
@@ -62,7 +59,8 @@ impl Workshop {
                 passes(&mut build(sources));
                 return Some(self.path(name));
             }
-            _ => skip(&format!("no {compiler} that takes {flags:?}")),
+            Ok(_) => skip(format!("no {compiler} that takes {flags:?}")),
+            Err(_) => Need::Compiler.is_missing(format!("there is no {compiler}")),
         }
         None
     }

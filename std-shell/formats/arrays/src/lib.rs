@@ -3,7 +3,7 @@
 //!
 //! An [`ArrayFile`] lists its arrays from the headers alone. Each [`Array`] can then be loaded into
 //! a scope, viewed where it lies, read in pieces, or given to [`save`] or [`write()`].
-
+#![warn(unreachable_pub)]
 // The formats share helpers, and no single format needs them all.
 #![cfg_attr(
     not(all(feature = "nd4j", feature = "npy", feature = "safetensors")),

@@ -9,6 +9,7 @@
 //! tenure::matrix_market::write(&mut written, &matrix)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+#![warn(unreachable_pub)]
 
 mod body;
 mod error;

@@ -1,5 +1,6 @@
 //! Models as problems for the planner, and plans as files for other programs. Use it through
 //! `tenure::plan`.
+#![warn(unreachable_pub)]
 
 mod banks;
 mod export;

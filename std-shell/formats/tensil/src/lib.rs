@@ -3,6 +3,7 @@
 //!
 //! Objects are made with the names of the nodes that will read them, and a [sweep](Manager::sweep)
 //! after each layer frees those that have all been read. [`Manager`] has an example.
+#![warn(unreachable_pub)]
 
 mod architecture;
 mod bank;

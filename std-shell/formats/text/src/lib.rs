@@ -1,5 +1,6 @@
 //! What Tenure's file formats share. Only `TextError` and `write_whole` are for users, who reach
 //! them through the `tenure` crate.
+#![warn(unreachable_pub)]
 #![cfg_attr(
     not(any(feature = "gzip", feature = "protobuf", feature = "tables", feature = "write-whole")),
     no_std

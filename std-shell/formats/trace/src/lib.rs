@@ -13,6 +13,7 @@
 //! assert_eq!((trace.requests().len(), trace.steps(), trace.peak_live_bytes()), (2, 1, 4196));
 //! # Ok::<(), tenure::trace::TraceError>(())
 //! ```
+#![warn(unreachable_pub)]
 
 mod chrome;
 mod csv;

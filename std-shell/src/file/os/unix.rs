@@ -179,10 +179,8 @@ mod tests {
         let length =
             free_space(&file).map(|free| 2 * free).filter(|&length| file.set_len(length).is_ok());
         let Some(length) = length else {
-            return io::Write::write_all(
-                &mut io::stderr(),
-                b"skipped the sparse file: it cannot be made here\n",
-            );
+            tenure_test_support::skip("a sparse file cannot be made here");
+            return Ok(());
         };
         assert_eq!(
             allocate(&file, 0..length, length).unwrap_err().kind(),

@@ -1,9 +1,7 @@
 //! Files that ND4J wrote, from the folder `nd4j` in `TENURE_CORPUS`.
 
 use std::collections::HashMap;
-use std::io::Write;
-use std::path::Path;
-use std::{env, fs, io};
+use std::fs;
 
 use tenure::arrays::ArrayFile;
 use tenure::dtype::DType;
@@ -16,12 +14,8 @@ fn list<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> Vec<T> {
 
 #[test]
 fn every_file_reads_as_expected_and_current_ones_are_written_back_unchanged() {
-    let Some(corpus) = env::var_os("TENURE_CORPUS") else {
-        // Unlike `eprintln!`, this is shown when the test passes.
-        return writeln!(io::stderr(), "skipped the ND4J corpus: TENURE_CORPUS is not set")
-            .unwrap();
-    };
-    let folder = Path::new(&corpus).join("nd4j");
+    let Some(corpus) = tenure_test_support::corpus() else { return };
+    let folder = corpus.join("nd4j");
     let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let mut lines = table.lines().map(|line| line.split('\t'));
     let columns = lines.next().unwrap();

@@ -1,4 +1,5 @@
 //! The rings, as their users meet them.
+#![cfg(feature = "alloc")]
 
 use std::alloc::Layout;
 use std::mem::MaybeUninit;
@@ -6,9 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 use std::thread::{scope, yield_now};
 
-use tenure::Error;
-use tenure::memory::{Borrowed, Heap, Inline};
-use tenure::ring::{Ring, SpscRing};
+use tenure_core::Error;
+use tenure_core::memory::{Borrowed, Heap, Inline};
+use tenure_core::ring::{Ring, SpscRing};
 
 fn when_there_is_room<T>(mut request: impl FnMut() -> Result<T, Error>) -> T {
     loop {

@@ -1,7 +1,12 @@
 //! What holds for every way of serving a cycle.
+#![cfg(feature = "alloc")]
 
-use tenure::policy::{BumpConfig, Learning, PlanConfig, RingConfig, Spill, Strategy};
-use tenure::{Buffer, Config, Error, KIB, MIB, Scope, Workspace};
+mod plain;
+
+use tenure_core::policy::{BumpConfig, Learning, PlanConfig, RingConfig, Spill, Strategy};
+use tenure_core::{Buffer, Config, Error, KIB, MIB, Scope};
+
+use plain::Workspace;
 
 fn strategies() -> [Config; 8] {
     let ring = RingConfig::keeping(1);
@@ -265,33 +270,4 @@ fn on_growing_shapes_a_plan_calls_the_backing_no_more_than_the_pool() {
             workspace.counters().backing_calls
         });
     assert!(plan <= pool, "{plan} against {pool}");
-}
-
-#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
-#[test]
-fn workspaces_share_a_limit_on_addresses_and_a_refusal_names_it() {
-    use rustix::process::{Resource, Rlimit, setrlimit};
-    const NAME: &str = "workspaces_share_a_limit_on_addresses_and_a_refusal_names_it";
-    if std::env::var_os("TENURE_TEST_CHILD").is_none() {
-        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = child.args(["--exact", NAME]).env("TENURE_TEST_CHILD", "1").output().unwrap();
-        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
-    }
-    let limit = 768 * MIB;
-    setrlimit(Resource::As, Rlimit { current: Some(limit), maximum: None }).unwrap();
-    let mut workspaces: Vec<_> = (0..20).map(|_| Workspace::new()).collect();
-    workspaces.iter_mut().for_each(|workspace| _ = hold(workspace, 1, 1, MIB));
-    for index in [0, 19] {
-        hold(&mut workspaces[index], 1, 4, 100 * MIB);
-        let error = workspaces[10].allocate(400 * MIB, 64).unwrap_err();
-        assert!(error.to_string().contains(&format!("(ulimit -v) of {limit} bytes")), "{error}");
-        workspaces[index].trim().unwrap();
-    }
-    hold(&mut workspaces[10], 1, 4, 100 * MIB);
-    drop(workspaces);
-    let mut with_region = made(
-        &Config::new()
-            .strategy(Strategy::Bump(BumpConfig::new().initial_size(300 * MIB).headroom(0.0))),
-    );
-    assert!(with_region.allocate(400 * MIB, 64).is_ok());
 }

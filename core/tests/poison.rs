@@ -1,13 +1,16 @@
 //! AddressSanitizer sees mistakes inside an arena or a workspace.
 //!
 //! `.ci/sanitize` runs these. Without the sanitizer they say that they were skipped.
-#![allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
+#![cfg(feature = "alloc")]
 
-use std::io::Write;
+mod plain;
+
 use std::process::Command;
 
-use tenure::policy::{BumpConfig, DebugMode, Strategy};
-use tenure::{Arena, Config, SharedArena, Workspace};
+use tenure_core::policy::{BumpConfig, DebugMode, Strategy};
+use tenure_core::{Arena, Config, SharedArena};
+
+use plain::Workspace;
 
 const MISTAKE: &str = "TENURE_TEST_MISTAKE";
 
@@ -71,8 +74,7 @@ fn overruns_and_stale_pointers_are_reported() {
         return MISTAKES[number.parse::<usize>().unwrap()]();
     }
     if !option_env!("RUSTFLAGS").is_some_and(|flags| flags.contains("sanitizer=address")) {
-        return writeln!(std::io::stderr(), "skipped poisoning: not built with AddressSanitizer")
-            .unwrap();
+        return tenure_test_support::skip("not built with AddressSanitizer");
     }
     for number in 0..MISTAKES.len() {
         let mut command = Command::new(std::env::current_exe().unwrap());

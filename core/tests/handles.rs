@@ -4,9 +4,9 @@ use std::mem::MaybeUninit;
 use std::sync::Mutex;
 use std::thread::{scope, yield_now};
 
-use tenure::handle::{HandleArena, HandlePool, HandleRing, SharedHandleArena};
-use tenure::memory::{Borrowed, Inline};
-use tenure::{Error, Handle};
+use tenure_core::handle::{HandleArena, HandlePool, HandleRing, SharedHandleArena};
+use tenure_core::memory::{Borrowed, Inline};
+use tenure_core::{Error, Handle};
 
 /// Runs the body with a maker of each allocator, and its way of reclaiming a handle.
 macro_rules! for_each_allocator {

@@ -1,4 +1,7 @@
 //! The bump arenas, as their users meet them.
+#![cfg(feature = "alloc")]
+
+mod plain;
 
 use std::alloc::Layout;
 use std::cell::Cell;
@@ -7,7 +10,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use allocator_api2::alloc::Allocator;
 use allocator_api2::{boxed, vec};
-use tenure::{Arena, Error, SharedArena, StaticArena, Workspace};
+use tenure_core::{Arena, Error, SharedArena, StaticArena};
+
+use plain::Workspace;
 
 fn memory(size: usize) -> Box<[MaybeUninit<u8>]> {
     vec![MaybeUninit::new(0xFF); size].into_iter().collect()
