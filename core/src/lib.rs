@@ -43,7 +43,7 @@
 //! | feature | adds |
 //! |---|---|
 //! | `alloc` | workspaces, the growable pool, and collections in an arena |
-//! | `std` | `alloc`, and the choice of vector instructions at run time |
+//! | `std` | `alloc`, the choice of vector instructions at run time, and a thread for a workspace's planning |
 //! | `critical-section` | support for cores that have no compare-and-swap |
 //! | `defmt` | `defmt::Format` for errors, handles and blocks |
 //! | `global-alloc` | [`StaticArena`] as a `#[global_allocator]` |

@@ -1,4 +1,4 @@
-//! Attempts to break the argument in `docs/safety.md`.
+//! Attempts to break the argument in `docs/internals/safety.md`.
 
 use std::cell::Cell;
 use std::mem::{ManuallyDrop, MaybeUninit, forget};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use tenure::policy::{BumpConfig, RingConfig, Strategy};
+use tenure::policy::{BumpConfig, Strategy};
 use tenure::thread::{self, ThreadError::*};
 use tenure::{Config, Error};
 
@@ -17,7 +17,7 @@ fn the_manager_makes_lists_replaces_and_destroys() {
     assert_eq!(thread::create("b", &large), Err(Conflict("b".into())));
     thread::replace("b", &large).unwrap();
     assert!(
-        thread::replace("b", &Config::new().strategy(Strategy::Ring(RingConfig::keeping(0))))
+        thread::replace("b", &Config::new().alignment(24))
             .is_err()
     );
     assert_eq!(thread::counters("b").unwrap().front_bytes, 2600);

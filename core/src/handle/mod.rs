@@ -9,6 +9,17 @@
 //! | [`HandlePool`] | one owner | a slice | `free` |
 //! | [`SharedHandleArena`] | threads and interrupts | a guard | `reset` |
 //! | [`HandleRing`] | threads and interrupts | a guard | `free` |
+//!
+//! # Limits
+//!
+//! - At the last generation, no more handles are given out.
+//! - An arena, or one slice of a ring, can have at most 1,048,574 guards at once.
+//! - An arena's slices must start within its first 32 GiB.
+//! - `Inline` memory is aligned to 64 bytes, or to 8 with no operating system, and it moves with
+//!   its allocator. A type that needs stricter alignment therefore does not compile. Use `Borrowed`
+//!   memory for it.
+//! - In firmware, calling `named` puts the whole `static` in flash, because it no longer starts as
+//!   zeros. Leave large `Inline` allocators unnamed, or give them `Borrowed` memory.
 
 mod arena;
 mod generation;

@@ -61,6 +61,9 @@ const NO_LOAN: Loan = Loan { slot: 0, bytes: 0 };
 /// let output = table.take::<u8>(2, 6)?;
 /// # Ok::<(), tenure_core::plan::TableError>(())
 /// ```
+///
+/// Its bookkeeping lies outside the memory: three words, and two more for each buffer that may be
+/// alive.
 #[derive(Debug)]
 pub struct Table<'m, const ALIVE: usize> {
     slots: &'m [(usize, usize)],

@@ -12,6 +12,10 @@ use core::time::Duration;
 /// let fixed = fixed.learning(Learning::Never).spill(Spill::Fail);
 /// assert!(Config::new().strategy(Strategy::Bump(fixed)).check().is_ok());
 /// ```
+///
+/// A region that was given up for lack of memory is taken again after 1, 2, 4, ... cycles. One that
+/// shrank after a spike stays at least its initial size, and grows back if the larger cycles
+/// return.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Strategy {

@@ -5,7 +5,8 @@
 //!
 //! The algorithm is two-level segregated fit: M. Masmano, I. Ripoll, A. Crespo and J. Real, "TLSF:
 //! a new dynamic memory allocator for real-time systems", ECRTS 2004. Here the records lie outside
-//! the range, and a request looks in its own size class before a larger one.
+//! the range, and a request looks in up to four gaps of its own size class before a larger
+//! one, because tensor sizes repeat exactly.
 
 mod gaps;
 mod records;

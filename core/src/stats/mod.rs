@@ -1,4 +1,4 @@
-//! Figures that mean the same for every allocator, and a timeline of requests.
+//! Figures that mean the same for every allocator that gives them, and a timeline of requests.
 //!
 //! Nothing is counted until you ask, so a program that does not pays nothing. A workspace starts
 //! with `start_stats`. Any other allocator is wrapped in [`Counted`], which tells a [`Meter`]:

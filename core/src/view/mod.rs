@@ -9,6 +9,17 @@
 //! A [`Tensor`] or an [`AnyTensor`] owns its values, and is made in a [`Place`].
 //!
 //! An *index* has one entry for each axis. A *position* counts elements in row-major order.
+//!
+//! # Limits
+//!
+//! - A shape has at most 32 axes, or 8 with no operating system.
+//! - A view holds its shape and strides inline, which takes about 560 bytes on a 64-bit host and 90
+//!   in firmware. So narrow your views outside the innermost loop.
+//! - A view has at most `isize::MAX` bytes, counting the repeats that a stride of 0 makes.
+//! - Strides are never negative, so an `ndarray` view with a reversed axis is refused.
+//! - In a mutable view, each axis's stride must be larger than the distance that all the axes with
+//!   smaller strides cover. This rule refuses every view whose elements overlap. It also refuses a
+//!   few that only interleave, such as shape `[3, 2]` with strides `[2, 3]`.
 
 mod any;
 mod compare;

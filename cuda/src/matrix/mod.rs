@@ -14,6 +14,25 @@
 //! assert_eq!(swap.matmul(dense.t())?.host()?.values(), [2.0, 4.0, 1.0, 3.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Rounding and cost
+//!
+//! - A sparse product that does not fit tries cuSPARSE's `ALG2`, then `ALG3` in smaller chunks, and
+//!   then blocks of rows and panels of columns.
+//! - `f16` and `bf16` are multiplied with `f32` sums. Their result is rounded after each term of a
+//!   sum, and after each tile along the inner dimension, and cuBLAS may round where it splits a
+//!   long sum. Changing their layout, which cuBLAS cannot do, happens on the host.
+//! - A sparse result keeps entries that cancelled to zero. Learning its size makes the host wait.
+//! - Tiles are cut on the host, large dense ones by up to eight threads. That can take longer than
+//!   the device needs for them.
+//! - A product that would take millions of tiles is refused if it has less than 1 MiB to work in.
+//! - cuSPARSE's sums may differ in their last bits from one run to the next.
+//!
+//! # Overlap
+//!
+//! Uploads and downloads have a stream each. When a victim is of about the size that is needed, its
+//! block passes straight to the newcomer, whose upload then waits only for the last kernel that
+//! used that block. Otherwise an upload waits for all kernels queued before it.
 
 mod builder;
 mod error;

@@ -59,6 +59,11 @@ impl MatrixPoolBuilder {
 /// assert!(pool.statistics().evictions.count > 0);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// Pools and matrices may be shared between threads and dropped in any order. A pool runs one
+/// operation at a time, on one stream, and kernels may still be running when a guard is dropped.
+/// While the pool or its stream has a graph capture, operating on matrices or reaching their values
+/// is an error, and so is beginning a capture while another thread does that.
 #[derive(Clone, Debug)]
 pub struct MatrixPool<D: Device = Cuda> {
     room: Room,

@@ -59,6 +59,9 @@ impl<D: Device> Drop for Graphs<D> {
 pub struct GraphMemory<D: Device = Cuda>(Arc<Graphs<D>>);
 
 /// While this lives, its pool makes no call that a capture forbids.
+///
+/// If a capture fails, the pool goes back to normal as soon as CUDA reports that the stream is no
+/// longer being captured.
 #[derive(Debug)]
 pub struct Capture<D: Device = Cuda>(GraphMemory<D>);
 

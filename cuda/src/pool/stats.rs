@@ -12,7 +12,7 @@ impl<D: Device> DevicePool<D> {
         self.with(|raw| raw.workspace.start_stats());
     }
 
-    /// The figures that every allocator has, once they were started.
+    /// The figures that a workspace has too, once they were started.
     pub fn stats(&self) -> Option<Stats> {
         self.with(|raw| raw.workspace.stats())
     }

@@ -32,6 +32,8 @@ const LEAST_LIMIT_FOR_LARGE_PAGES: u64 = 32 * MIB;
 /// assert_eq!(sum, 6);
 /// # Ok::<(), tenure::file::FileError>(())
 /// ```
+///
+/// It grows by 1 MiB at a time, or by one system page under a small limit.
 #[derive(Debug)]
 pub struct MappedFile {
     mapping: Arc<Mapping>,

@@ -32,6 +32,24 @@
 //! ```
 //!
 //! Linux and macOS are supported. Elsewhere, opening gives [`FileError::Unsupported`].
+//!
+//! # Limits
+//!
+//! - A name has 1 to 1,024 bytes, and a shape has at most 64 dimensions. A file holds at most
+//!   1,048,576 tensors, in a directory of at most 64 MiB.
+//! - A file can grow only into the addresses that were reserved when it was opened. They allow
+//!   growth by twice the disk's free space, but by at least 64 GiB and at most 4 TiB (512 MiB on a
+//!   32-bit machine). A request beyond them is `Error::OutOfMemory`. To grow further, open the file
+//!   again.
+//! - A copy-on-write file system (Btrfs, ZFS, APFS, or XFS under a reflinked copy) may need new
+//!   blocks to overwrite old ones. On those, a full disk can still raise `SIGBUS`. A failing disk
+//!   can do that on any file system.
+//! - Locks and syncs are only as good as the file system's. Do not share a file between machines.
+//! - After `fork`, a file and its lock still belong to the parent, so open the file again in the
+//!   child. The child may drop its inherited copy, and gets an error if it tries to change the
+//!   file's length or tensors through it. It must not use a `MappedFile`'s buffers, because it
+//!   shares them with the parent.
+//! - Files of tensors need a little-endian machine.
 
 mod backing;
 mod disk;

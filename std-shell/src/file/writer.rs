@@ -46,6 +46,8 @@ use super::{FileError, Tensors};
 /// assert_eq!(tensors.get("bias")?.values::<f32>()?, [0.5, 0.5]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// The file shrinks only at its end, when the writer is dropped.
 pub struct TensorWriter {
     /// Built at the first change, so that opening is cheap and leaves the file alone.
     space: Option<Space>,

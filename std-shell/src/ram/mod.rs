@@ -22,6 +22,12 @@ const MOST_ADDRESSES: u64 = if usize::BITS < 64 || cfg!(miri) { GIB / 2 } else {
 ///
 /// Committed memory is faulted in at once, and refused if the machine or container has too little
 /// left. Running out is then an error, and not a kill at some later write.
+///
+/// At its first request, a workspace reserves addresses for twice the machine's memory. It commits
+/// pages of 2 MiB, or the system's small ones under a limit below 32 MiB. Under `ulimit -v` it maps
+/// only the pages that it holds, so workspaces share that limit, and a refusal names it.
+///
+/// On systems other than Linux, pages arrive at first use and go back only when this is dropped.
 #[derive(Debug, Default)]
 pub struct Ram {
     reservation: Option<(os::Addresses, Geometry)>,

@@ -1,4 +1,4 @@
-//! A learned plan as bytes. `docs/planner.md` describes the format.
+//! A learned plan as bytes. `docs/internals/formats.md` describes the format.
 
 use alloc::vec::Vec;
 

@@ -7,6 +7,13 @@ use std::path::PathBuf;
 pub(super) const FOLDERS: &str = "TENURE_CUDA_LIBRARIES";
 
 /// One of NVIDIA's libraries that matrices need.
+///
+/// A copy that is too new for the driver is passed over. The search goes:
+///
+/// 1. wherever the system's loader looks, such as `LD_LIBRARY_PATH`
+/// 2. NVIDIA's pip wheels, and then `lib64` and `lib`, under each of `VIRTUAL_ENV`, `CONDA_PREFIX`,
+///    `CUDA_HOME`, `CUDA_PATH`, the prefix of `python3`, `~/.local`, `/usr/local/cuda`, `/opt/cuda`
+///    and `/usr/local`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Library {

@@ -3,6 +3,34 @@
 //!
 //! An [`ArrayFile`] lists its arrays from the headers alone. Each [`Array`] can then be loaded into
 //! a scope, viewed where it lies, read in pieces, or given to [`save`] or [`write()`].
+//!
+//! # Bad files
+//!
+//! `Damaged` and `Unsupported` give the cause and the byte, and the member in a zip file. One
+//! damaged array refuses its whole file.
+//!
+//! | error | for |
+//! |---|---|
+//! | `Damaged` | a cut-off file, a count larger than the file, an overflowing shape, strides that leave the data, a shape with more elements than are stored, bytes after the last array, zip members that are miscounted, misnamed, overlap or claim more than deflate can hold |
+//! | `Unsupported` | a `.npy` file of a type that Tenure lacks; ND4J's `UTF8`, `COMPRESSED` and sparse arrays; encrypted zips and methods other than deflate; the limits below |
+//!
+//! Damage inside deflated data shows only when that data is read.
+//!
+//! # Limits
+//!
+//! - A file has at most 1,048,576 arrays, of at most 64 dimensions (32 in ND4J). The header of a
+//!   `.npy` has at most 10,000 bytes, and that of a `.safetensors` 100,000,000.
+//! - An array is never larger than its file, or than 1,032 times its deflated bytes. To bound
+//!   `load` further, check `len` or give the workspace a limit.
+//! - Streaming takes at most 8 MiB of buffers. The list of arrays takes memory in proportion to the
+//!   headers.
+//! - A deflated array that is not row-major is unpacked into a temporary file, in the folder that
+//!   `TMPDIR` names.
+//! - The input must be a regular file that fits in the address space. On a 32-bit machine an array
+//!   has fewer than 2^28 elements.
+//! - ND4J data has no checksum, and arrays that lie back to back have no count: a cut exactly
+//!   between two goes unseen. A lone integer buffer that is also a valid shape buffer is taken for
+//!   a cut-off array.
 #![warn(unreachable_pub)]
 // The formats share helpers, and no single format needs them all.
 #![cfg_attr(

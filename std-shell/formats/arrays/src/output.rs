@@ -20,6 +20,10 @@ pub fn save(path: impl AsRef<Path>, arrays: &[Array]) -> Result<()> {
 
 /// Streams arrays to `out`. What the format cannot hold is refused before the first byte.
 ///
+/// A `.safetensors` file's `__metadata__` follows its arrays into another such file, and no other
+/// format. An array in ND4J's current layout is written back byte for byte, strides included. Only
+/// a `bool` byte above 1 changes, to 1.
+///
 /// # Errors
 /// `NotOneArray`, `NoSuchType`, `NeedsConversion` or `BadArray` if the format cannot hold the
 /// arrays, `Damaged` if one cannot be read, and `Io` from `out`.

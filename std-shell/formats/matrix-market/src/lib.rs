@@ -9,6 +9,13 @@
 //! tenure::matrix_market::write(&mut written, &matrix)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Reading takes memory in proportion to the entries, and a line may have 64 KiB. Any line ending,
+//! a byte-order mark, any case, comments, blank lines, lines above the banner and Fortran's `1.5D3`
+//! are accepted, and entries may be unsorted or repeated. These are refused with their line:
+//! complex values, too few or too many entries, an index out of range, a decimal comma, several
+//! array values on one line, and a symmetric file that lists an entry on both sides of the
+//! diagonal.
 #![warn(unreachable_pub)]
 
 mod body;

@@ -63,6 +63,10 @@ pub struct Bank {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
+/// In a model the count of accesses is one for each operator that reads or writes the tensor. A
+/// `.tflite` model's convolutions, pools and fully connected layers count once for each time that
+/// they read an element, and scratch buffers go first.
+///
 /// # Errors
 /// [`BankError::Full`] if the last bank cannot hold what the others leave. The other errors are for
 /// bad names, pinned buffers and more than 2,000 buffers.

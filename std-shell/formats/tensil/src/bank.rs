@@ -14,7 +14,7 @@ pub enum Bank {
     Dram0,
     /// Constants.
     Dram1,
-    /// On-chip memory.
+    /// On-chip memory. Its depth is divided by the number of threads.
     Local,
     /// Where products are summed.
     Accumulators,

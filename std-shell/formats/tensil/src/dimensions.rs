@@ -14,6 +14,9 @@ pub enum Convention {
 }
 
 /// A tensor's shape, and its layout in vectors.
+///
+/// The innermost axis is padded to whole vectors. In a constant, so is the next, to a multiple of
+/// `array_size`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dimensions {
     shape: Vec<u64>,

@@ -1,4 +1,4 @@
-//! The layout of a file of tensors, as `docs/files.md` specifies it. Nothing that is read is trusted.
+//! The layout of a file of tensors, as in `docs/internals/formats.md`. Nothing read is trusted.
 
 mod directory;
 mod header;

@@ -27,6 +27,9 @@ use crate::{Lifetimes, ModelError};
 /// The inputs, and each tensor that depends on one and is read or is an output. A size is the
 /// elements' bytes, and an alignment is one element's. Weights in other files are not needed.
 ///
+/// Nodes run in the order of the file. If a converter has left one ahead of what it reads, it waits
+/// until that has been made.
+///
 /// # Errors
 /// The file is damaged or passes a limit, a shape or a type stays unknown, an operator cannot run on
 /// its inputs, or `options` names what the model lacks.

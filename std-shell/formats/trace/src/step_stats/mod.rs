@@ -12,6 +12,10 @@
 //! assert_eq!(AllocatorMemoryUsed::decode(&used.encode())?, used);
 //! # Ok::<(), tenure::step_stats::DecodeError>(())
 //! ```
+//!
+//! In messages made from a trace, two things differ from TensorFlow's own files: sizes are those
+//! requested and not those granted, and a node's records stop where it ends, so that they add up to
+//! its `live_bytes`. Without a clock, a record's time is the number of its event.
 
 mod file;
 mod from_trace;
