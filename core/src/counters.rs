@@ -34,14 +34,11 @@ pub struct Counters {
     pub cycles: u64,
     /// Goes up when a cycle begins, and when a handle's place is given out again within one.
     pub generation: u64,
-    /// The cycles before the last, divided by one more than the whole part of the headroom. So it
-    /// goes up each time that a learned ring has used all its shares. It is not a step of training.
+    /// Goes up each time that a learned ring has used all its shares. It is not a step of training.
     #[doc(alias = "ring_wraps")]
     pub step: u64,
     /// Whether a cycle is open.
     pub is_open: bool,
-    /// Whether the bump region is a ring.
-    pub is_circular: bool,
     /// The size of the bump region.
     #[doc(alias("bump region", "bump_region_bytes"))]
     pub front_bytes: u64,

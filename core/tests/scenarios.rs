@@ -217,7 +217,7 @@ fn s16_byte_ring() {
         assert_counters!(workspace, front_offset: 800 * k);
     }
     cycle(&mut workspace, &[]);
-    assert_counters!(workspace, front_offset: 80_000, is_circular: true);
+    assert_counters!(workspace, front_offset: 80_000);
     assert_eq!(cycle(&mut workspace, &[800]), [Some(0)]);
 }
 

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use tenure_core::convert::{self, ConvertError, Scalar};
 use tenure_core::dtype::{DType, bf16, f16};
-use tenure_core::view::{AnyView, AnyViewMut, Place, Shape, Tensor, View, ViewError, ViewMut};
+use tenure_core::view::{AnyView, AnyViewMut, Place, Tensor, View, ViewError, ViewMut};
 use tenure_core::{Arena, Error, StaticArena};
 
 /// Above 2^53, so a detour through `f64` would change it.
@@ -27,11 +27,9 @@ fn sizes_that_wrap_are_refused_at_any_pointer_width() {
     let root = 1 << (usize::BITS / 2);
     let half = usize::MAX / 2 + 1;
     for shape in [&[root, root][..], &[0, root, root], &[root, root, 0], &[half], &[half, 2]] {
-        assert_refused!(Shape::new(shape), Overflow);
         assert_refused!(View::<u8>::new(&[], shape), Overflow);
         assert_refused!(flat::<u8>(&[]).reshape(shape), Overflow);
     }
-    assert_refused!(Shape::new(&[half / 4]).unwrap().byte_len(DType::F32), Overflow);
     let values = [0u32; 4];
     assert_refused!(View::with_strides(&values, 0, &[half / 4], &[0]), Overflow);
     assert_refused!(View::with_strides(&values, 0, &[3], &[half]), Overflow);
@@ -67,7 +65,7 @@ fn ranks_from_0_to_32_work() {
     (shape[0], shape[31]) = (2, 3);
     let deep = View::new(&[0u8, 1, 2, 3, 4, 5], &shape).unwrap();
     assert_eq!(deep.transpose().to_string(), "[0,3,1,4,2,5]");
-    assert_refused!(Shape::new(&[1; 33]), TooManyAxes(33));
+    assert_refused!(View::new(&[0u8], &[1; 33]), TooManyAxes(33));
 }
 
 #[test]
@@ -151,7 +149,7 @@ fn strided_conversion_equals_contiguous_for_every_pair_of_types() {
         let mut source = vec![0; seeds.len() * from.size()];
         convert::bytes(DType::F64, bytemuck::cast_slice(&seeds), from, &mut source).unwrap();
         let source = AnyView::from_bytes(from, &source, &[rows, columns]).unwrap().transpose();
-        let mut packed = vec![0; source.byte_len()];
+        let mut packed = vec![0; source.len() * from.size()];
         source.copy_to_bytes(&mut packed).unwrap();
         let mut expected = vec![0; seeds.len() * to.size()];
         let fits = convert::try_bytes(from, &packed, to, &mut expected);

@@ -140,7 +140,7 @@ impl<D: Device> DeviceBacking<D> {
     }
 
     /// The device.
-    pub fn device(&self) -> &D {
+    pub(crate) fn device(&self) -> &D {
         &self.device
     }
 
@@ -150,7 +150,7 @@ impl<D: Device> DeviceBacking<D> {
     }
 
     /// Why memory comes in plain segments, if it does.
-    pub fn fallback(&self) -> Option<&str> {
+    pub(crate) fn fallback(&self) -> Option<&str> {
         self.fallback.as_deref()
     }
 

@@ -16,10 +16,7 @@ fn the_manager_makes_lists_replaces_and_destroys() {
     assert_eq!((thread::create("b", &small), thread::create("b", &small)), (Ok(()), Ok(())));
     assert_eq!(thread::create("b", &large), Err(Conflict("b".into())));
     thread::replace("b", &large).unwrap();
-    assert!(
-        thread::replace("b", &Config::new().alignment(24))
-            .is_err()
-    );
+    assert!(thread::replace("b", &Config::new().alignment(24)).is_err());
     assert_eq!(thread::counters("b").unwrap().front_bytes, 2600);
     thread::scope("a", |_| {
         assert!(thread::is_open("a") && !thread::is_open("b"));

@@ -165,7 +165,7 @@ macro_rules! shared_methods {
         }
 
         /// Bytes in all, used or not.
-        pub fn capacity(&self) -> usize {
+        pub(crate) fn capacity(&self) -> usize {
             self.region().memory.len()
         }
     };

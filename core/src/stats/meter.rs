@@ -49,7 +49,7 @@ impl<L: Storage> Meter<L> {
     }
 
     /// Records from now on, in place of any earlier recorder.
-    pub fn start_recording(&self, mut recorder: Recorder<L>) {
+    pub(crate) fn start_recording(&self, mut recorder: Recorder<L>) {
         recorder.add(Record::Began { name: self.name.as_str(), live_bytes: self.live.get() });
         self.recorder.replace(Some(recorder));
     }

@@ -190,7 +190,7 @@ impl Ring {
     }
 
     pub(super) fn report(&self, counters: &mut Counters) {
-        (counters.is_circular, counters.front_offset) = (true, self.turn.offset);
+        counters.front_offset = self.turn.offset;
         let Outside { early, recent, .. } = &self.outside;
         (counters.spilled_bytes, counters.spills) = (early.bytes, early.count);
         for [spilled, excess] in recent {

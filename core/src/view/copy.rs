@@ -38,12 +38,12 @@ pub(super) struct Reader<'a>(Cursor, PhantomData<&'a [u8]>);
 pub(super) struct Writer<'a>(Cursor, PhantomData<&'a mut [u8]>);
 
 impl<'a> Reader<'a> {
-    pub fn new(view: &AnyView<'a>, position: usize) -> Self {
+    pub(super) fn new(view: &AnyView<'a>, position: usize) -> Self {
         Self(Cursor::new(&view.raw, position), PhantomData)
     }
 
     /// Fills `bytes`, or as much of it as there are elements for.
-    pub fn read(&mut self, bytes: &mut [u8]) {
+    pub(super) fn read(&mut self, bytes: &mut [u8]) {
         let dtype = self.0.dtype;
         let mut shape = Shape::scalar();
         shape.push(bytes.len() / dtype.size());
@@ -54,12 +54,12 @@ impl<'a> Reader<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(view: AnyViewMut<'a>, position: usize) -> Self {
+    pub(super) fn new(view: AnyViewMut<'a>, position: usize) -> Self {
         Self(Cursor::new(&view.raw, position), PhantomData)
     }
 
     /// Copies until either side ends. The types must be the same.
-    pub fn drain(&mut self, source: &mut Reader<'_>) {
+    pub(super) fn drain(&mut self, source: &mut Reader<'_>) {
         let (from, to) = (&mut source.0, &mut self.0);
         assert!(from.dtype == to.dtype);
         let size = to.dtype.size();

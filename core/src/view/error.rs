@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Shape;
+use super::MAX_RANK;
 use crate::convert::ConvertError;
 use crate::dtype::DType;
 
@@ -14,8 +14,8 @@ pub enum ViewError {
     /// A shape, a stride or an offset multiplies out to more than an address can count.
     #[error("the shape, strides or offset overflow")]
     Overflow,
-    /// The shape has more than [`Shape::MAX_RANK`] axes.
-    #[error("a shape has at most {most} axes, not {0}", most = Shape::MAX_RANK)]
+    /// The shape has more than [`MAX_RANK`] axes.
+    #[error("a shape has at most {most} axes, not {0}", most = MAX_RANK)]
     TooManyAxes(usize),
     /// Strides, an index or an order of axes do not have one entry for each axis.
     #[error("expected one entry for each of {rank} axes, found {found}")]

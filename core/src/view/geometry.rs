@@ -55,12 +55,6 @@ macro_rules! geometry_methods {
             self.raw.len() == 0
         }
 
-        /// The bytes that a copy of the elements takes.
-        #[inline]
-        pub fn byte_len(&self) -> usize {
-            self.raw.byte_len()
-        }
-
         /// Where the first element lies in the [`root`](Self::root), in elements.
         #[inline]
         pub fn offset(&self) -> usize {
@@ -73,12 +67,6 @@ macro_rules! geometry_methods {
         pub fn root(&self) -> *const [u8] {
             let bytes = self.raw.layout.extent * self.raw.dtype.size();
             core::ptr::slice_from_raw_parts(self.raw.root.as_ptr(), bytes)
-        }
-
-        /// Whether the elements lie in row-major order with no gaps.
-        #[inline]
-        pub fn is_contiguous(&self) -> bool {
-            self.raw.layout.is_contiguous()
         }
 
         /// Keeps a range of one axis.

@@ -5,14 +5,14 @@
 //! indices than before.
 
 use super::error::{check_index, check_len, check_range};
-use super::{Shape, ViewError};
+use super::{MAX_RANK, Shape, ViewError};
 
 /// All figures count elements. The stride of an axis with one element, and every stride of an empty
 /// layout, is never followed and may be anything.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub shape: Shape,
-    strides: [usize; Shape::MAX_RANK],
+    strides: [usize; MAX_RANK],
     /// At most `extent`, even when the layout is empty.
     pub offset: usize,
     /// The length of the memory that the first view was made from.
@@ -21,15 +21,15 @@ pub(super) struct Layout {
 
 impl Layout {
     #[inline]
-    pub fn row_major(shape: &Shape, extent: usize) -> Result<Self, ViewError> {
+    pub(super) fn row_major(shape: &Shape, extent: usize) -> Result<Self, ViewError> {
         check_len(shape.len(), extent)?;
         Ok(Self::packed(shape))
     }
 
     /// Row-major, over just as many elements as the shape has.
     #[inline]
-    pub fn packed(shape: &Shape) -> Self {
-        let strides = [0; Shape::MAX_RANK];
+    pub(super) fn packed(shape: &Shape) -> Self {
+        let strides = [0; MAX_RANK];
         let mut layout = Self { shape: *shape, strides, offset: 0, extent: shape.len() };
         let mut stride = 1;
         for (axis, &size) in shape.sizes().iter().enumerate().rev() {
@@ -39,7 +39,7 @@ impl Layout {
         layout
     }
 
-    pub fn strided(
+    pub(super) fn strided(
         offset: usize,
         shape: &Shape,
         strides: &[usize],
@@ -53,7 +53,7 @@ impl Layout {
     }
 
     /// One past the furthest element.
-    pub fn end(&self) -> Result<usize, ViewError> {
+    pub(super) fn end(&self) -> Result<usize, ViewError> {
         if self.shape.is_empty() {
             return Ok(self.offset);
         }
@@ -66,20 +66,20 @@ impl Layout {
     }
 
     #[inline]
-    pub fn strides(&self) -> &[usize] {
+    pub(super) fn strides(&self) -> &[usize] {
         &self.strides[..self.shape.rank()]
     }
 
     /// The size and stride of each axis.
     #[inline]
-    pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+    pub(super) fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         self.shape.sizes().iter().copied().zip(self.strides().iter().copied())
     }
 
     /// The fewest axes that give the same elements in the same order, innermost first. The layout
     /// must not be empty.
     #[inline]
-    pub fn merged_axes(&self) -> impl Iterator<Item = (usize, usize)> {
+    pub(super) fn merged_axes(&self) -> impl Iterator<Item = (usize, usize)> {
         let mut axes = self.axes().rev().filter(|&(size, _)| size > 1).peekable();
         core::iter::from_fn(move || {
             let (mut size, stride) = axes.next()?;
@@ -92,14 +92,14 @@ impl Layout {
     }
 
     #[inline]
-    pub fn is_contiguous(&self) -> bool {
+    pub(super) fn is_contiguous(&self) -> bool {
         let whole = (self.shape.len(), 1);
         self.shape.len() <= 1 || self.merged_axes().next() == Some(whole)
     }
 
     /// Demands that each axis steps over all that the finer ones reach. That refuses a few
     /// interleavings which do not overlap, but telling those apart is a subset-sum problem.
-    pub fn check_disjoint(&self) -> Result<(), ViewError> {
+    pub(super) fn check_disjoint(&self) -> Result<(), ViewError> {
         if self.shape.is_empty() {
             return Ok(());
         }
@@ -114,7 +114,7 @@ impl Layout {
     }
 
     #[inline]
-    pub fn offset_of(&self, index: &[usize]) -> Result<usize, ViewError> {
+    pub(super) fn offset_of(&self, index: &[usize]) -> Result<usize, ViewError> {
         self.check_rank(index.len())?;
         let mut offset = self.offset;
         for (&index, (size, stride)) in index.iter().zip(self.axes()) {
@@ -127,7 +127,7 @@ impl Layout {
 
     /// The offset of a row-major position, which must be below the length.
     #[inline]
-    pub fn offset_at(&self, mut position: usize) -> usize {
+    pub(super) fn offset_at(&self, mut position: usize) -> usize {
         self.axes().rev().fold(self.offset, |offset, (size, stride)| {
             let index = position % size;
             position /= size;
@@ -136,13 +136,13 @@ impl Layout {
     }
 
     #[inline]
-    pub fn size_of(&self, axis: usize) -> Result<usize, ViewError> {
+    pub(super) fn size_of(&self, axis: usize) -> Result<usize, ViewError> {
         let rank = self.shape.rank();
         self.shape.sizes().get(axis).copied().ok_or(ViewError::NoSuchAxis { axis, rank })
     }
 
     #[inline]
-    pub fn slice(&mut self, axis: usize, start: usize, end: usize) -> Result<(), ViewError> {
+    pub(super) fn slice(&mut self, axis: usize, start: usize, end: usize) -> Result<(), ViewError> {
         check_range(start, end, self.size_of(axis)?)?;
         self.skip(axis, start);
         self.shape.shrink(axis, end - start);
@@ -162,7 +162,7 @@ impl Layout {
         self.strides.swap(axis, other);
     }
 
-    pub fn step(&mut self, axis: usize, step: usize) -> Result<(), ViewError> {
+    pub(super) fn step(&mut self, axis: usize, step: usize) -> Result<(), ViewError> {
         let size = self.size_of(axis)?;
         if step == 0 {
             return Err(ViewError::ZeroStep);
@@ -173,7 +173,7 @@ impl Layout {
     }
 
     #[inline]
-    pub fn select(&mut self, axis: usize, index: usize) -> Result<(), ViewError> {
+    pub(super) fn select(&mut self, axis: usize, index: usize) -> Result<(), ViewError> {
         check_index(index, self.size_of(axis)?)?;
         self.skip(axis, index);
         (axis + 1..self.shape.rank()).for_each(|next| self.swap(next - 1, next));
@@ -181,7 +181,7 @@ impl Layout {
         Ok(())
     }
 
-    pub fn permute(&mut self, order: &[usize]) -> Result<(), ViewError> {
+    pub(super) fn permute(&mut self, order: &[usize]) -> Result<(), ViewError> {
         self.check_rank(order.len())?;
         for (place, &axis) in order.iter().enumerate() {
             self.size_of(axis)?;
@@ -199,12 +199,12 @@ impl Layout {
     }
 
     #[inline]
-    pub fn transpose(&mut self) {
+    pub(super) fn transpose(&mut self) {
         let rank = self.shape.rank();
         (0..rank / 2).for_each(|axis| self.swap(axis, rank - 1 - axis));
     }
 
-    pub fn reshape(&mut self, sizes: &[usize]) -> Result<(), ViewError> {
+    pub(super) fn reshape(&mut self, sizes: &[usize]) -> Result<(), ViewError> {
         let shape = Shape::new(sizes)?;
         check_len(shape.len(), self.shape.len())?;
         let mut new = Self { offset: self.offset, extent: self.extent, ..Self::packed(&shape) };
@@ -228,7 +228,12 @@ impl Layout {
     }
 
     /// `count` elements, `step` apart in row-major order, from position `start`.
-    pub fn pick(&mut self, start: usize, count: usize, step: usize) -> Result<(), ViewError> {
+    pub(super) fn pick(
+        &mut self,
+        start: usize,
+        count: usize,
+        step: usize,
+    ) -> Result<(), ViewError> {
         let span = match count.checked_sub(1) {
             Some(gaps) => gaps.checked_mul(step).and_then(|reach| reach.checked_add(1)),
             None => Some(0),
@@ -240,7 +245,7 @@ impl Layout {
     }
 
     #[inline]
-    pub fn check_rank(&self, found: usize) -> Result<(), ViewError> {
+    pub(super) fn check_rank(&self, found: usize) -> Result<(), ViewError> {
         let rank = self.shape.rank();
         if rank == found { Ok(()) } else { Err(ViewError::RankMismatch { rank, found }) }
     }

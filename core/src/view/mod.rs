@@ -55,6 +55,7 @@ pub use place::Place;
 #[cfg(feature = "alloc")]
 pub(crate) use place::sealed::Sealed;
 pub use scalars::Scalars;
-pub use shape::Shape;
+pub use shape::MAX_RANK;
+use shape::Shape;
 pub use tensor::{AnyTensor, Tensor};
 pub use typed::{View, ViewMut};

@@ -7,7 +7,7 @@ use ndarray::{ArrayView, ArrayViewMut, Dimension, ShapeBuilder, StrideShape};
 
 use super::layout::Layout;
 use super::raw::Raw;
-use super::{Shape, View, ViewError, ViewMut};
+use super::{MAX_RANK, Shape, View, ViewError, ViewMut};
 use crate::dtype::Element;
 
 impl<'a, T: Element> View<'a, T> {
@@ -35,7 +35,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
     }
 }
 
-/// Refuses negative strides, and more axes than a [`Shape`] has.
+/// Refuses negative strides, and more than [`MAX_RANK`] axes.
 impl<'a, T: Element, D: Dimension> TryFrom<ArrayView<'a, T, D>> for View<'a, T> {
     type Error = ViewError;
 
@@ -45,7 +45,7 @@ impl<'a, T: Element, D: Dimension> TryFrom<ArrayView<'a, T, D>> for View<'a, T> 
     }
 }
 
-/// Refuses negative strides, and more axes than a [`Shape`] has.
+/// Refuses negative strides, and more than [`MAX_RANK`] axes.
 impl<'a, T: Element, D: Dimension> TryFrom<ArrayViewMut<'a, T, D>> for ViewMut<'a, T> {
     type Error = ViewError;
 
@@ -73,7 +73,7 @@ fn export<T, D: Dimension>(raw: &Raw) -> Result<(StrideShape<D>, *mut T), ViewEr
 
 fn import<T: Element>(first: *mut T, sizes: &[usize], signed: &[isize]) -> Result<Raw, ViewError> {
     let shape = Shape::new(sizes)?;
-    let mut strides = [0; Shape::MAX_RANK];
+    let mut strides = [0; MAX_RANK];
     for (axis, (&size, &stride)) in sizes.iter().zip(signed).enumerate() {
         if stride < 0 && size > 1 && !shape.is_empty() {
             return Err(ViewError::NegativeStride(axis));

@@ -27,36 +27,40 @@ unsafe impl Sync for Raw {}
 
 impl Raw {
     #[inline]
-    pub fn new<T>(root: NonNull<[T]>, dtype: DType, layout: Layout) -> Result<Self, ViewError> {
+    pub(super) fn new<T>(
+        root: NonNull<[T]>,
+        dtype: DType,
+        layout: Layout,
+    ) -> Result<Self, ViewError> {
         // Strides of zero let a view have more bytes than its memory.
         layout.shape.byte_len(dtype)?;
         Ok(Self { root: root.cast(), dtype, layout })
     }
 
     #[inline]
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.layout.shape.len()
     }
 
     #[inline]
-    pub fn byte_len(&self) -> usize {
+    pub(super) fn byte_len(&self) -> usize {
         self.len() * self.dtype.size()
     }
 
     #[inline]
-    pub fn walk(&self, position: usize) -> Walk {
+    pub(super) fn walk(&self, position: usize) -> Walk {
         Walk::new(&self.layout, position)
     }
 
     /// The address of the element at an offset that the layout gave.
     #[inline]
-    pub fn at(&self, offset: usize) -> *mut u8 {
+    pub(super) fn at(&self, offset: usize) -> *mut u8 {
         self.root.as_ptr().wrapping_add(offset * self.dtype.size())
     }
 
     /// The view's bytes, if they have no gaps and are in row-major order.
     #[inline]
-    pub fn contiguous(&self) -> Option<*mut [u8]> {
+    pub(super) fn contiguous(&self) -> Option<*mut [u8]> {
         let first = self.at(self.layout.offset);
         let bytes = core::ptr::slice_from_raw_parts_mut(first, self.byte_len());
         if self.layout.is_contiguous() { Some(bytes) } else { None }
@@ -64,7 +68,7 @@ impl Raw {
 
     /// The same elements, checked for a typed view.
     #[inline]
-    pub fn typed<T: Element>(mut self) -> Result<Self, ViewError> {
+    pub(super) fn typed<T: Element>(mut self) -> Result<Self, ViewError> {
         check_type(T::DTYPE, self.dtype)?;
         if !self.root.cast::<T>().is_aligned() {
             if self.len() > 0 {

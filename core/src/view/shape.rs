@@ -1,46 +1,32 @@
 //! The sizes of a tensor's axes.
 
 use core::fmt;
-use core::hash::{Hash, Hasher};
 use core::mem::MaybeUninit;
 
 use super::ViewError;
 use crate::dtype::DType;
 
+/// The most axes that a shape has: 32, or 8 with no operating system, where stacks are small.
+pub const MAX_RANK: usize = if cfg!(target_os = "none") { 8 } else { 32 };
 /// The most elements, or bytes, that one allocation can have.
 const LARGEST: usize = isize::MAX as usize;
 
 /// The sizes of a tensor's axes, whose product is known not to overflow. A shape with no axes has
 /// one element.
-///
-/// ```
-/// use tenure_core::{dtype::DType, view::Shape};
-///
-/// let shape = Shape::new(&[2, 3])?;
-/// assert_eq!((shape.rank(), shape.len(), shape.byte_len(DType::F32)?), (2, 6, 24));
-/// assert!(Shape::new(&[usize::MAX / 2, 3]).is_err());
-/// # Ok::<(), tenure_core::Error>(())
-/// ```
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub(super) struct Shape {
     /// Written only below `rank`, so that a shape of few axes takes few stores.
-    sizes: [MaybeUninit<usize>; Self::MAX_RANK],
+    sizes: [MaybeUninit<usize>; MAX_RANK],
     rank: usize,
     len: usize,
 }
 
 impl Shape {
-    /// The most axes: 32, or 8 with no operating system, where stacks are small.
-    pub const MAX_RANK: usize = if cfg!(target_os = "none") { 8 } else { 32 };
-
     /// Checks the sizes. Those that are not zero must multiply to `isize::MAX` at most, so that an
     /// empty shape is accepted or refused whatever the order of its axes.
-    ///
-    /// # Errors
-    /// There are too many axes, or the product is too large.
     #[inline]
-    pub fn new(sizes: &[usize]) -> Result<Self, ViewError> {
-        if sizes.len() > Self::MAX_RANK {
+    pub(super) fn new(sizes: &[usize]) -> Result<Self, ViewError> {
+        if sizes.len() > MAX_RANK {
             return Err(ViewError::TooManyAxes(sizes.len()));
         }
         let mut shape = Self::scalar();
@@ -54,42 +40,39 @@ impl Shape {
 
     /// The size of each axis.
     #[inline]
-    pub fn sizes(&self) -> &[usize] {
+    pub(super) fn sizes(&self) -> &[usize] {
         // SAFETY: `rank` only grows in `push`, which writes the entry after a check of its bounds.
         unsafe { self.sizes.get_unchecked(..self.rank).assume_init_ref() }
     }
 
     /// The number of axes.
     #[inline]
-    pub fn rank(&self) -> usize {
+    pub(super) fn rank(&self) -> usize {
         self.rank
     }
 
     /// The number of elements.
     #[inline]
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.len
     }
 
     /// Whether some axis has size 0.
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.len == 0
     }
 
     /// The bytes that so many elements take.
-    ///
-    /// # Errors
-    /// One allocation could not hold them.
     #[inline]
-    pub fn byte_len(&self, dtype: DType) -> Result<usize, ViewError> {
+    pub(super) fn byte_len(&self, dtype: DType) -> Result<usize, ViewError> {
         product(self.len, dtype.size())
     }
 
     /// Not a constant, because that would be copied whole.
     #[inline(always)]
     pub(super) fn scalar() -> Self {
-        Self { sizes: [const { MaybeUninit::uninit() }; Self::MAX_RANK], rank: 0, len: 1 }
+        Self { sizes: [const { MaybeUninit::uninit() }; MAX_RANK], rank: 0, len: 1 }
     }
 
     /// Adds an axis, to a shape that will be no larger than one that was checked.
@@ -129,20 +112,6 @@ impl Shape {
 #[inline]
 fn product(left: usize, right: usize) -> Result<usize, ViewError> {
     left.checked_mul(right).filter(|&product| product <= LARGEST).ok_or(ViewError::Overflow)
-}
-
-impl Eq for Shape {}
-
-impl PartialEq for Shape {
-    fn eq(&self, other: &Self) -> bool {
-        self.sizes() == other.sizes()
-    }
-}
-
-impl Hash for Shape {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.sizes().hash(state);
-    }
 }
 
 impl AsRef<[usize]> for Shape {

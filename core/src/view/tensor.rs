@@ -56,11 +56,6 @@ impl<T: Element, S: Deref<Target = [T]>> Tensor<S> {
     pub fn view(&self) -> View<'_, T> {
         View::new(&self.values, self.shape.sizes()).expect(STEADY)
     }
-
-    /// Gives up the shape.
-    pub fn into_values(self) -> S {
-        self.values
-    }
 }
 
 impl<T: Element, S: DerefMut<Target = [T]>> Tensor<S> {

@@ -1,6 +1,6 @@
 //! A layout's offsets in row-major order.
 
-use super::Shape;
+use super::MAX_RANK;
 use super::layout::Layout;
 
 /// Goes through a layout by *runs*: the longest stretches whose elements are evenly spaced. A
@@ -16,13 +16,13 @@ pub(super) struct Walk {
     runs: usize,
     origin: usize,
     /// The size and stride of the axes that count runs, innermost first.
-    outer: heapless::Vec<(usize, usize), { Shape::MAX_RANK }>,
+    outer: heapless::Vec<(usize, usize), MAX_RANK>,
 }
 
 impl Walk {
     /// Starts at a row-major position, which is at most the layout's length.
     #[inline]
-    pub fn new(layout: &Layout, position: usize) -> Self {
+    pub(super) fn new(layout: &Layout, position: usize) -> Self {
         let mut walk = Self {
             at: 0,
             left_in_run: 0,
@@ -47,13 +47,13 @@ impl Walk {
     }
 
     #[inline]
-    pub fn remaining(&self) -> usize {
+    pub(super) fn remaining(&self) -> usize {
         self.left_in_run + (self.runs - self.next_run) * self.run_len
     }
 
     /// How many evenly spaced elements come next. It is 0 only at the end.
     #[inline]
-    pub fn ahead(&mut self) -> usize {
+    pub(super) fn ahead(&mut self) -> usize {
         if self.left_in_run == 0 && self.next_run < self.runs {
             self.at = self.start_of(self.next_run);
             self.left_in_run = self.run_len;
@@ -64,7 +64,7 @@ impl Walk {
 
     /// Passes up to `most` elements of one run, and gives the first one's offset and their count.
     #[inline]
-    pub fn advance(&mut self, most: usize) -> Option<(usize, usize)> {
+    pub(super) fn advance(&mut self, most: usize) -> Option<(usize, usize)> {
         let ahead = self.ahead();
         if ahead == 0 {
             return None;

@@ -76,7 +76,7 @@ impl Layout {
 
 /// Every count that the libraries take as an `int` fits one, and the size fits an `isize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Form {
+pub(crate) struct Form {
     pub(crate) rows: usize,
     pub(crate) cols: usize,
     pub(crate) dtype: DType,

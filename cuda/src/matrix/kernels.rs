@@ -2,8 +2,8 @@
 
 use super::MatrixPoolBuilder;
 use super::object::Room;
-pub use super::object::{Kernels, Method};
-pub use super::placed::Placed;
+pub(crate) use super::object::{Kernels, Method};
+pub(crate) use super::placed::Placed;
 use crate::{Device, DevicePool, OpenError};
 
 /// A device that can compute with matrices: [`Cuda`](crate::Cuda) or

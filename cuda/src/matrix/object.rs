@@ -221,7 +221,7 @@ impl Drop for Lock<'_> {
 
 /// Locked device memory for a result or for work. Kernels that are queued may outlast it.
 #[derive(Debug)]
-pub struct Output {
+pub(crate) struct Output {
     object: Object,
     pub(crate) address: u64,
 }
@@ -240,7 +240,7 @@ impl Output {
 
 /// How a product of two sparse matrices trades time for memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
+pub(crate) enum Method {
     /// Memory follows the number of intermediate products.
     Fastest,
     /// Slower, with less.
@@ -257,7 +257,7 @@ pub enum Method {
 /// For every method: the matrices are the caller's until the stream has run the work, and have one
 /// type and shapes that suit the operation. `c` overlaps no other. Sparse operands are well formed,
 /// with ascending columns unless the method says otherwise.
-pub trait Kernels: Send {
+pub(crate) trait Kernels: Send {
     /// `c = a b`, or `c += a b`. All are dense.
     unsafe fn multiply(
         &mut self,

@@ -4,7 +4,7 @@ use super::form::{Form, Layout};
 
 /// A matrix at a device address. It stores at least one value.
 #[derive(Clone, Copy, Debug)]
-pub struct Placed {
+pub(crate) struct Placed {
     pub(crate) form: Form,
     pub(crate) address: u64,
 }

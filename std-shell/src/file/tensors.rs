@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tenure_core::dtype::{DType, Element};
-use tenure_core::view::{AnyView, Shape};
+use tenure_core::view::{AnyView, MAX_RANK};
 
 use super::FileError;
 use super::disk::DiskFile;
@@ -127,7 +127,7 @@ impl<'f> StoredTensor<'f> {
     /// [`FileError::OverLimit`] if a view cannot have its shape, and [`FileError::DamagedTensor`]
     /// if a `bool` is neither 0 nor 1.
     pub fn view(&self) -> Result<AnyView<'f>, FileError> {
-        if self.shape().len() > Shape::MAX_RANK {
+        if self.shape().len() > MAX_RANK {
             return Err(FileError::OverLimit(
                 "the tensor has more dimensions than a view can have",
             ));

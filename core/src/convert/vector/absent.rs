@@ -3,10 +3,10 @@
 use crate::dtype::Element;
 
 #[expect(clippy::extra_unused_type_parameters, reason = "the other instruction sets use them")]
-pub fn convert<S: Element, D: Element>(_source: &[u8], _target: &mut [u8]) -> bool {
+pub(crate) fn convert<S: Element, D: Element>(_source: &[u8], _target: &mut [u8]) -> bool {
     false
 }
 
-pub fn swap_bytes<const SIZE: usize>(bytes: &mut [u8]) -> &mut [u8] {
+pub(crate) fn swap_bytes<const SIZE: usize>(bytes: &mut [u8]) -> &mut [u8] {
     bytes
 }

@@ -28,7 +28,7 @@ fn available() -> bool {
 }
 
 #[inline]
-pub fn convert<S: Element, D: Element>(source: &[u8], target: &mut [u8]) -> bool {
+pub(crate) fn convert<S: Element, D: Element>(source: &[u8], target: &mut [u8]) -> bool {
     let usable = source.len() >= BLOCK * size_of::<S>() && available();
     if usable {
         // SAFETY: the processor has both features.
@@ -38,7 +38,7 @@ pub fn convert<S: Element, D: Element>(source: &[u8], target: &mut [u8]) -> bool
 }
 
 #[inline]
-pub fn swap_bytes<const SIZE: usize>(bytes: &mut [u8]) -> &mut [u8] {
+pub(crate) fn swap_bytes<const SIZE: usize>(bytes: &mut [u8]) -> &mut [u8] {
     // SAFETY: the processor has the feature.
     if available() { unsafe { swap_vectors::<SIZE>(bytes) } } else { bytes }
 }

@@ -9,7 +9,7 @@ use crate::dtype::{DType, Element};
 const VECTOR: usize = size_of::<uint8x16_t>();
 
 #[inline]
-pub fn convert<S: Element, D: Element>(source: &[u8], target: &mut [u8]) -> bool {
+pub(crate) fn convert<S: Element, D: Element>(source: &[u8], target: &mut [u8]) -> bool {
     let usable = source.len() >= BLOCK * size_of::<S>();
     if usable {
         // SAFETY: this module is compiled only for targets that have the feature.
@@ -19,7 +19,7 @@ pub fn convert<S: Element, D: Element>(source: &[u8], target: &mut [u8]) -> bool
 }
 
 #[inline]
-pub fn swap_bytes<const SIZE: usize>(bytes: &mut [u8]) -> &mut [u8] {
+pub(crate) fn swap_bytes<const SIZE: usize>(bytes: &mut [u8]) -> &mut [u8] {
     // SAFETY: this module is compiled only for targets that have the feature.
     unsafe { swap_vectors::<SIZE>(bytes) }
 }

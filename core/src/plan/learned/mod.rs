@@ -50,7 +50,7 @@ impl LearnedPlan {
     }
 
     /// The most bytes that its blocks take at once, after rounding.
-    pub fn lower_bound(&self) -> u64 {
+    pub(crate) fn lower_bound(&self) -> u64 {
         self.lower_bound
     }
 

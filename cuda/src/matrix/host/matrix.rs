@@ -163,7 +163,7 @@ impl<'a, T: Float> HostMatrix<'a, T> {
     }
 
     /// The same matrix, borrowing nothing.
-    pub fn into_owned(self) -> HostMatrix<'static, T> {
+    pub(crate) fn into_owned(self) -> HostMatrix<'static, T> {
         let Self { form, values, columns, offsets } = self;
         let [columns, offsets] = [columns, offsets].map(|indices| indices.into_owned().into());
         HostMatrix { form, values: values.into_owned().into(), columns, offsets }

@@ -43,7 +43,7 @@ pub struct LibraryInfo {
 #[non_exhaustive]
 pub struct LibraryError {
     /// The library.
-    pub library: Library,
+    pub(crate) library: Library,
     /// The names and folders, and why each file that exists was passed over.
     pub tried: Vec<String>,
 }

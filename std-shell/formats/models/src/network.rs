@@ -31,9 +31,9 @@ pub struct NetworkTensor {
     /// Its scale and zero point, if it has one of each.
     pub quantization: Option<(f32, i64)>,
     /// The index of its buffer among the problem's items. Constants and variables have none.
-    pub buffer: Option<usize>,
+    pub(crate) buffer: Option<usize>,
     /// For a constant, where its bytes lie in the model's file.
-    pub data: Option<Range<usize>>,
+    pub(crate) data: Option<Range<usize>>,
 }
 
 /// An operator of a [`Network`].
@@ -43,9 +43,9 @@ pub struct NetworkOperator {
     /// What it computes, such as `CONV_2D`.
     pub kind: String,
     /// 0 for the main graph.
-    pub subgraph: usize,
+    pub(crate) subgraph: usize,
     /// The tensors that it reads. An omitted one is `None`.
-    pub inputs: Vec<Option<usize>>,
+    pub(crate) inputs: Vec<Option<usize>>,
     /// The tensors that it writes.
-    pub outputs: Vec<usize>,
+    pub(crate) outputs: Vec<usize>,
 }

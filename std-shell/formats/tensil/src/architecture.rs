@@ -26,15 +26,15 @@ pub struct Architecture {
     /// The accumulators.
     pub accumulator_depth: u64,
     /// Only copied to the manifest.
-    pub simd_registers_depth: u64,
+    pub(crate) simd_registers_depth: u64,
     /// Only copied to the manifest.
-    pub stride0_depth: u64,
+    pub(crate) stride0_depth: u64,
     /// Only copied to the manifest.
-    pub stride1_depth: u64,
+    pub(crate) stride1_depth: u64,
     /// At least 1.
     pub number_of_threads: u64,
     /// Only copied to the manifest.
-    pub thread_queue_depth: u64,
+    pub(crate) thread_queue_depth: u64,
 }
 
 impl Architecture {

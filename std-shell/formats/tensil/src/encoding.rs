@@ -21,7 +21,7 @@ pub enum DataType {
 
 impl DataType {
     /// The bytes of one scalar in the constants stream.
-    pub const fn size(self) -> usize {
+    pub(crate) const fn size(self) -> usize {
         match self {
             Self::Fp8Bp4 => 1,
             Self::Fp16Bp8 => 2,

@@ -39,7 +39,7 @@ impl Usage {
 #[non_exhaustive]
 pub struct Figures {
     /// The scalars in a vector.
-    pub array_size: u64,
+    pub(crate) array_size: u64,
     /// Inputs, outputs and activations.
     pub variables: Usage,
     /// Emitted constants. The aggregate is the length of the stream.

@@ -14,10 +14,14 @@
 
 #[cfg(feature = "gzip")]
 mod gzip;
+#[doc(hidden)]
 pub mod labels;
 #[cfg(feature = "protobuf")]
+#[doc(hidden)]
 pub mod protobuf;
+#[doc(hidden)]
 pub mod rows;
+#[doc(hidden)]
 pub mod size;
 #[cfg(feature = "tables")]
 mod tables;
@@ -25,8 +29,12 @@ mod tables;
 mod whole;
 
 #[cfg(feature = "gzip")]
+#[doc(hidden)]
 pub use gzip::unpacked;
 #[cfg(feature = "tables")]
-pub use tables::*;
+pub use tables::TextError;
+#[cfg(feature = "tables")]
+#[doc(hidden)]
+pub use tables::{AtLine, Column, Lines, Row, Table, Whole, excerpt, whole_number};
 #[cfg(feature = "write-whole")]
 pub use whole::{write_whole, write_whole_observed};

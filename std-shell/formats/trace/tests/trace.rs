@@ -126,3 +126,23 @@ fn a_refused_request_is_kept_apart_with_its_place_and_its_stack() {
     assert_eq!(trace.stack(1).collect::<Vec<_>>(), ["load", "main"]);
     assert!(refusal("op,id,bytes\nrefused,,\n").contains("line 2"));
 }
+
+#[test]
+fn the_traces_of_earlier_releases_open_and_are_written_back_alike() {
+    let plain = include_str!("plain.csv");
+    let trace = read(plain);
+    assert_eq!(
+        (trace.requests().len(), trace.steps(), trace.peak_live_bytes()),
+        (122, 1, 46_796_608)
+    );
+    let mut written = Vec::new();
+    trace.write_csv(&mut written).unwrap();
+    assert_eq!(written, plain.as_bytes());
+
+    let trace = read(include_str!("labelled.csv"));
+    assert_eq!((trace.requests().len(), trace.peak_live_bytes()), (6, 8_393_218));
+    assert_eq!(trace.label(5), "batch (train.py:2)");
+    assert_eq!(trace.stack(5).collect::<Vec<_>>(), ["batch (train.py:2)", "<module> (train.py:7)"]);
+    let [failure] = trace.failed_requests() else { panic!("one request failed") };
+    assert_eq!((failure.bytes, &*failure.label), (90_000_001, "batch (train.py:2)"));
+}

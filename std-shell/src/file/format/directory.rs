@@ -8,8 +8,8 @@ use tenure_core::dtype::DType;
 use super::{Fields, Header, damaged};
 use crate::file::FileError;
 
-pub const MOST_TENSORS: usize = 1 << 20;
-pub const MOST_BYTES: usize = 64 << 20;
+pub(super) const MOST_TENSORS: usize = 1 << 20;
+pub(super) const MOST_BYTES: usize = 64 << 20;
 const LONGEST_NAME: usize = 1024;
 const MOST_DIMENSIONS: usize = 64;
 const FIXED_FIELDS: usize = 16;
@@ -21,7 +21,7 @@ const TYPES: [DType; 13] = {
 };
 
 #[derive(Debug)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub dtype: DType,
     pub shape: Box<[usize]>,
     pub offset: u64,
@@ -32,7 +32,7 @@ pub struct Entry {
 
 impl Entry {
     /// A tensor that has no place yet, or the limit that it breaks.
-    pub fn new(name: &str, dtype: DType, shape: &[usize]) -> Result<Self, &'static str> {
+    pub(crate) fn new(name: &str, dtype: DType, shape: &[usize]) -> Result<Self, &'static str> {
         if !(1..=LONGEST_NAME).contains(&name.len()) {
             return Err("a tensor's name must have 1 to 1024 bytes");
         }
@@ -52,7 +52,7 @@ impl Entry {
         Ok(Self { dtype, shape: shape.into(), offset: 0, size, checksum: None })
     }
 
-    pub fn extent(&self) -> Range<u64> {
+    pub(crate) fn extent(&self) -> Range<u64> {
         self.offset..self.offset + self.size as u64
     }
 
@@ -80,22 +80,22 @@ impl Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Directory {
+pub(crate) struct Directory {
     entries: BTreeMap<Box<str>, Entry>,
     encoded_size: usize,
 }
 
 impl Directory {
-    pub fn get(&self, name: &str) -> Option<(&str, &Entry)> {
+    pub(crate) fn get(&self, name: &str) -> Option<(&str, &Entry)> {
         self.entries.get_key_value(name).map(|(name, entry)| (&**name, entry))
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Entry)> {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Entry)> {
         self.entries.iter().map(|(name, entry)| (&**name, entry))
     }
 
     /// Refuses an entry with which the directory could not be read back.
-    pub fn check_room(&self, name: &str, entry: &Entry) -> Result<(), &'static str> {
+    pub(crate) fn check_room(&self, name: &str, entry: &Entry) -> Result<(), &'static str> {
         let replaced = self.entries.get(name).map(|old| old.encoded_size(name));
         if replaced.is_none() && self.entries.len() == MOST_TENSORS {
             return Err("a file can hold at most 1,048,576 tensors");
@@ -107,25 +107,25 @@ impl Directory {
     }
 
     /// Returns the entry that had the name before.
-    pub fn insert(&mut self, name: &str, entry: Entry) -> Option<Entry> {
+    pub(crate) fn insert(&mut self, name: &str, entry: Entry) -> Option<Entry> {
         self.encoded_size += entry.encoded_size(name);
         let old = self.entries.insert(name.into(), entry)?;
         self.encoded_size -= old.encoded_size(name);
         Some(old)
     }
 
-    pub fn remove(&mut self, name: &str) -> Option<Entry> {
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Entry> {
         let old = self.entries.remove(name)?;
         self.encoded_size -= old.encoded_size(name);
         Some(old)
     }
 
-    pub fn encoded_size(&self) -> usize {
+    pub(crate) fn encoded_size(&self) -> usize {
         self.encoded_size
     }
 
     /// Encodes the directory for a commit. Entries with no checksum get one from `checksum`.
-    pub fn seal(&mut self, checksum: impl Fn(&Entry) -> u32) -> Vec<u8> {
+    pub(crate) fn seal(&mut self, checksum: impl Fn(&Entry) -> u32) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.encoded_size);
         for (name, entry) in &mut self.entries {
             let checksum = entry.checksum.unwrap_or_else(|| checksum(entry));
@@ -170,7 +170,7 @@ impl Directory {
     }
 
     /// The places of the tensors and of the directory that `header` names, lowest first.
-    pub fn extents(&self, header: &Header) -> Vec<Range<u64>> {
+    pub(crate) fn extents(&self, header: &Header) -> Vec<Range<u64>> {
         let own = header.directory_offset..header.directory_offset + header.directory_size;
         let all = self.entries.values().map(Entry::extent).chain([own]);
         let mut extents: Vec<_> = all.filter(|extent| !extent.is_empty()).collect();

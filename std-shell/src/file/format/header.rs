@@ -5,14 +5,14 @@ use super::{ALIGNMENT, DATA_START, Fields, damaged};
 use crate::file::FileError;
 
 /// A page apart, so that a torn write to one cannot reach the other.
-pub const SLOTS: [u64; 2] = [0, 4096];
-pub const SIZE: usize = 64;
+pub(crate) const SLOTS: [u64; 2] = [0, 4096];
+pub(super) const SIZE: usize = 64;
 const SIGNATURE: [u8; 8] = *b"\x89TENURE\n";
 const VERSION: u32 = 1;
 const CHECKED: usize = SIZE - size_of::<u32>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Header {
+pub(crate) struct Header {
     pub tensors: u32,
     /// How many commits there have been.
     pub commits: u64,
@@ -24,7 +24,7 @@ pub struct Header {
 }
 
 impl Header {
-    pub const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         tensors: 0,
         commits: 0,
         length: DATA_START,
@@ -33,7 +33,7 @@ impl Header {
         directory_checksum: 0,
     };
 
-    pub fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = SIGNATURE.to_vec();
         bytes.extend([VERSION, self.tensors].into_iter().flat_map(u32::to_le_bytes));
         let wide = [self.commits, self.length, self.directory_offset, self.directory_size];
@@ -59,7 +59,7 @@ impl Header {
     }
 
     /// Whether a tensor or the directory may lie there. What is empty has no place, and says 0.
-    pub fn admits(&self, offset: u64, size: u64) -> bool {
+    pub(crate) fn admits(&self, offset: u64, size: u64) -> bool {
         if size == 0 {
             return offset == 0;
         }
@@ -76,7 +76,7 @@ impl Header {
     }
 }
 
-pub fn has_signature(bytes: &[u8; SIZE]) -> bool {
+pub(super) fn has_signature(bytes: &[u8; SIZE]) -> bool {
     bytes.starts_with(&SIGNATURE)
 }
 
@@ -85,7 +85,7 @@ fn is_whole(bytes: &[u8; SIZE]) -> bool {
 }
 
 /// The header of the last commit, and any slot that holds something else.
-pub fn newest(slots: &[[u8; SIZE]; 2]) -> Result<(Header, Option<usize>), FileError> {
+pub(super) fn newest(slots: &[[u8; SIZE]; 2]) -> Result<(Header, Option<usize>), FileError> {
     // A torn header's version counts only if there is nothing better to go by.
     let is_any_whole = slots.iter().any(is_whole);
     let is_believed = if is_any_whole { is_whole } else { has_signature };

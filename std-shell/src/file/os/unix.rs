@@ -13,29 +13,29 @@ use rustix::process::{Resource, getrlimit};
 
 use super::Role;
 
-pub const IS_SUPPORTED: bool = true;
+pub(crate) const IS_SUPPORTED: bool = true;
 
-pub fn page_size() -> u64 {
+pub(crate) fn page_size() -> u64 {
     rustix::param::page_size() as u64
 }
 
 /// Options with which opening a named pipe by mistake does not wait for its other end.
-pub fn open_options() -> OpenOptions {
+pub(crate) fn open_options() -> OpenOptions {
     let mut options = File::options();
     options.custom_flags(libc::O_NONBLOCK);
     options
 }
 
-pub fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+pub(crate) fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     file.read_exact_at(bytes, offset)
 }
 
-pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     check_size_limit(offset + bytes.len() as u64)?;
     file.write_all_at(bytes, offset)
 }
 
-pub fn size_limit() -> u64 {
+pub(crate) fn size_limit() -> u64 {
     getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
 }
 
@@ -45,14 +45,14 @@ fn check_size_limit(end: u64) -> io::Result<()> {
 }
 
 /// The free bytes on the disk that `file` is on, if its file system counts them.
-pub fn free_space(file: &File) -> Option<u64> {
+pub(crate) fn free_space(file: &File) -> Option<u64> {
     let figures = rustix::fs::fstatvfs(file).ok().filter(|figures| figures.f_blocks > 0)?;
     Some(figures.f_bavail.saturating_mul(figures.f_frsize))
 }
 
 /// Puts disk blocks behind `range` of a file of `length` bytes, and keeps what it holds. Nothing
 /// may be writing to the range.
-pub fn allocate(file: &File, range: Range<u64>, length: u64) -> io::Result<()> {
+pub(crate) fn allocate(file: &File, range: Range<u64>, length: u64) -> io::Result<()> {
     check_size_limit(range.end)?;
     // A call that is bound to fail would first fill the disk under every other program.
     let growth = range.end.saturating_sub(length.max(range.start));
@@ -95,7 +95,7 @@ fn allocate_by_writing(file: &File, range: Range<u64>, length: u64) -> io::Resul
 
 /// Gives the disk blocks behind `range` back, where the file system can.
 #[cfg(target_os = "linux")]
-pub fn deallocate(file: &File, range: Range<u64>) -> io::Result<()> {
+pub(crate) fn deallocate(file: &File, range: Range<u64>) -> io::Result<()> {
     use rustix::fs::{FallocateFlags, fallocate};
     let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
     match rustix::io::retry_on_intr(|| fallocate(file, mode, range.start, range.end - range.start))
@@ -106,7 +106,7 @@ pub fn deallocate(file: &File, range: Range<u64>) -> io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn deallocate(_: &File, _: Range<u64>) -> io::Result<()> {
+pub(crate) fn deallocate(_: &File, _: Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
@@ -114,7 +114,7 @@ pub fn deallocate(_: &File, _: Range<u64>) -> io::Result<()> {
 ///
 /// # Safety
 /// Nothing may refer to the mapped bytes. `skip` must be whole pages, and less than the length.
-pub unsafe fn shift_mapping(map: &MmapRaw, file: &File, skip: usize) -> io::Result<()> {
+pub(crate) unsafe fn shift_mapping(map: &MmapRaw, file: &File, skip: usize) -> io::Result<()> {
     let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
     // SAFETY: only addresses that `map` owns are replaced, and it unmaps them when it is dropped.
     unsafe {
@@ -150,7 +150,7 @@ fn lock_call(
 }
 
 /// `Ok(false)` means that someone else's lock is in the way.
-pub fn try_lock(file: &File, role: Role) -> io::Result<bool> {
+pub(crate) fn try_lock(file: &File, role: Role) -> io::Result<bool> {
     let kind = if role == Role::Writer { libc::F_WRLCK } else { libc::F_RDLCK };
     match lock_call(file, libc::F_OFD_SETLK, kind as _, role) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
@@ -160,11 +160,11 @@ pub fn try_lock(file: &File, role: Role) -> io::Result<bool> {
     }
 }
 
-pub fn unlock(file: &File, role: Role) -> io::Result<()> {
+pub(crate) fn unlock(file: &File, role: Role) -> io::Result<()> {
     lock_call(file, libc::F_OFD_SETLK, libc::F_UNLCK as _, role).map(drop)
 }
 
-pub fn has_readers(file: &File) -> io::Result<bool> {
+pub(crate) fn has_readers(file: &File) -> io::Result<bool> {
     let obstacle = lock_call(file, libc::F_OFD_GETLK, libc::F_WRLCK as _, Role::Reader)?;
     Ok(obstacle.l_type != libc::F_UNLCK as libc::c_short)
 }

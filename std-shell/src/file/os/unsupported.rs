@@ -9,56 +9,56 @@ use memmap2::MmapRaw;
 
 use super::Role;
 
-pub const IS_SUPPORTED: bool = false;
+pub(crate) const IS_SUPPORTED: bool = false;
 
 fn unsupported<T>() -> io::Result<T> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub fn page_size() -> u64 {
+pub(crate) fn page_size() -> u64 {
     64 * 1024
 }
 
-pub fn open_options() -> OpenOptions {
+pub(crate) fn open_options() -> OpenOptions {
     File::options()
 }
 
-pub fn read_at(_: &File, _: &mut [u8], _: u64) -> io::Result<()> {
+pub(crate) fn read_at(_: &File, _: &mut [u8], _: u64) -> io::Result<()> {
     unsupported()
 }
 
-pub fn write_at(_: &File, _: &[u8], _: u64) -> io::Result<()> {
+pub(crate) fn write_at(_: &File, _: &[u8], _: u64) -> io::Result<()> {
     unsupported()
 }
 
-pub fn size_limit() -> u64 {
+pub(crate) fn size_limit() -> u64 {
     u64::MAX
 }
 
-pub fn free_space(_: &File) -> Option<u64> {
+pub(crate) fn free_space(_: &File) -> Option<u64> {
     None
 }
 
-pub fn allocate(_: &File, _: Range<u64>, _: u64) -> io::Result<()> {
+pub(crate) fn allocate(_: &File, _: Range<u64>, _: u64) -> io::Result<()> {
     unsupported()
 }
 
-pub fn deallocate(_: &File, _: Range<u64>) -> io::Result<()> {
+pub(crate) fn deallocate(_: &File, _: Range<u64>) -> io::Result<()> {
     unsupported()
 }
 
-pub unsafe fn shift_mapping(_: &MmapRaw, _: &File, _: usize) -> io::Result<()> {
+pub(crate) unsafe fn shift_mapping(_: &MmapRaw, _: &File, _: usize) -> io::Result<()> {
     unsupported()
 }
 
-pub fn try_lock(_: &File, _: Role) -> io::Result<bool> {
+pub(crate) fn try_lock(_: &File, _: Role) -> io::Result<bool> {
     unsupported()
 }
 
-pub fn unlock(_: &File, _: Role) -> io::Result<()> {
+pub(crate) fn unlock(_: &File, _: Role) -> io::Result<()> {
     unsupported()
 }
 
-pub fn has_readers(_: &File) -> io::Result<bool> {
+pub(crate) fn has_readers(_: &File) -> io::Result<bool> {
     unsupported()
 }

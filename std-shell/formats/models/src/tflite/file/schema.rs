@@ -1,61 +1,61 @@
 //! The numbers of the fields and types that are used, from TFLite's `schema.fbs`.
 
 pub(crate) mod model {
-    pub const VERSION: usize = 0;
-    pub const OPERATOR_CODES: usize = 1;
-    pub const SUBGRAPHS: usize = 2;
-    pub const BUFFERS: usize = 4;
-    pub const METADATA: usize = 6;
+    pub(crate) const VERSION: usize = 0;
+    pub(crate) const OPERATOR_CODES: usize = 1;
+    pub(crate) const SUBGRAPHS: usize = 2;
+    pub(crate) const BUFFERS: usize = 4;
+    pub(crate) const METADATA: usize = 6;
     /// The number of fields that are known. All but the version are offsets.
-    pub const FIELDS: usize = 8;
+    pub(crate) const FIELDS: usize = 8;
 }
 
 pub(crate) mod subgraph {
-    pub const TENSORS: usize = 0;
-    pub const INPUTS: usize = 1;
-    pub const OUTPUTS: usize = 2;
-    pub const OPERATORS: usize = 3;
+    pub(crate) const TENSORS: usize = 0;
+    pub(crate) const INPUTS: usize = 1;
+    pub(crate) const OUTPUTS: usize = 2;
+    pub(crate) const OPERATORS: usize = 3;
 }
 
 pub(crate) mod tensor {
-    pub const SHAPE: usize = 0;
-    pub const TYPE: usize = 1;
-    pub const BUFFER: usize = 2;
-    pub const NAME: usize = 3;
-    pub const QUANTIZATION: usize = 4;
-    pub const IS_VARIABLE: usize = 5;
-    pub const SHAPE_SIGNATURE: usize = 7;
-    pub const EXTERNAL_BUFFER: usize = 10;
+    pub(crate) const SHAPE: usize = 0;
+    pub(crate) const TYPE: usize = 1;
+    pub(crate) const BUFFER: usize = 2;
+    pub(crate) const NAME: usize = 3;
+    pub(crate) const QUANTIZATION: usize = 4;
+    pub(crate) const IS_VARIABLE: usize = 5;
+    pub(crate) const SHAPE_SIGNATURE: usize = 7;
+    pub(crate) const EXTERNAL_BUFFER: usize = 10;
 }
 
 pub(crate) mod quantization {
-    pub const SCALE: usize = 2;
-    pub const ZERO_POINT: usize = 3;
+    pub(crate) const SCALE: usize = 2;
+    pub(crate) const ZERO_POINT: usize = 3;
 }
 
 pub(crate) mod operator {
-    pub const CODE_INDEX: usize = 0;
-    pub const INPUTS: usize = 1;
-    pub const OUTPUTS: usize = 2;
-    pub const OPTIONS: usize = 4;
-    pub const LARGE_OPTIONS_OFFSET: usize = 9;
+    pub(crate) const CODE_INDEX: usize = 0;
+    pub(crate) const INPUTS: usize = 1;
+    pub(crate) const OUTPUTS: usize = 2;
+    pub(crate) const OPTIONS: usize = 4;
+    pub(crate) const LARGE_OPTIONS_OFFSET: usize = 9;
 }
 
 pub(crate) mod operator_code {
-    pub const OLD_BUILTIN: usize = 0;
-    pub const CUSTOM: usize = 1;
-    pub const BUILTIN: usize = 3;
+    pub(crate) const OLD_BUILTIN: usize = 0;
+    pub(crate) const CUSTOM: usize = 1;
+    pub(crate) const BUILTIN: usize = 3;
 }
 
 pub(crate) mod buffer {
-    pub const DATA: usize = 0;
+    pub(crate) const DATA: usize = 0;
     /// From the start of the file. 0 and 1 both mean none.
-    pub const OFFSET: usize = 1;
+    pub(crate) const OFFSET: usize = 1;
 }
 
 pub(crate) mod metadata {
-    pub const NAME: usize = 0;
-    pub const BUFFER: usize = 1;
+    pub(crate) const NAME: usize = 0;
+    pub(crate) const BUFFER: usize = 1;
 }
 
 /// The type of a tensor's elements.
