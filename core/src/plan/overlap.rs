@@ -37,6 +37,9 @@ impl Problem {
     /// # Ok::<(), tenure_core::plan::PlanError>(())
     /// ```
     ///
+    /// Along a chain of layers each output sits a little below its input, and the lower bound does
+    /// not count that drift, so an optimal plan is often somewhat above it.
+    ///
     /// # Errors
     /// [`PlanError::BadOverlap`] if either buffer is missing or has gaps, if `lower` does not come
     /// alive later than `upper` and during its life, or past [`Self::MAX_OVERLAPS`].

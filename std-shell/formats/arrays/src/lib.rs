@@ -31,6 +31,7 @@
 //! - ND4J data has no checksum, and arrays that lie back to back have no count: a cut exactly
 //!   between two goes unseen. A lone integer buffer that is also a valid shape buffer is taken for
 //!   a cut-off array.
+#![cfg(any(feature = "nd4j", feature = "npy", feature = "safetensors"))]
 #![warn(unreachable_pub)]
 // The formats share helpers, and no single format needs them all.
 #![cfg_attr(
