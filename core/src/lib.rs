@@ -100,9 +100,6 @@ pub use handle::Handle;
 pub use policy::{Config, Strategy};
 pub use pool::Block;
 #[cfg(feature = "alloc")]
-#[doc(hidden)]
-pub use store::Heap;
-#[cfg(feature = "alloc")]
 pub use workspace::{Buffer, Scope};
 
 /// One kibibyte.

@@ -55,6 +55,15 @@ impl Tracing {
         Ok(())
     }
 
+    /// Whether there is a trace, or one is about to begin.
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_due || self.file.is_some()
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// Says whether a trace has just begun.
     #[inline]
     pub(crate) fn open_if_due(&mut self) -> bool {
@@ -91,18 +100,16 @@ impl Tracing {
 struct TraceFile {
     text: MappedText,
     labeller: Box<dyn Labeller>,
-    /// A child of a bare `clone` runs no handlers, and must still leave the file alone.
-    process: libc::pid_t,
     rows: u64,
 }
 
 impl TraceFile {
     fn new(path: CString, labeller: Box<dyn Labeller>) -> Self {
-        Self { text: MappedText::new(path), labeller, process: os::process_id(), rows: 1 }
+        Self { text: MappedText::new(path), labeller, rows: 1 }
     }
 
     fn add(&mut self, row: Row) {
-        if self.text.has_failed() || self.rows == MOST_ROWS || self.process != os::process_id() {
+        if self.rows == MOST_ROWS || !self.text.takes_rows() {
             return;
         }
         self.rows += 1;
