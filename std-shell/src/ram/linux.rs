@@ -8,9 +8,8 @@ use std::io;
 use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::io::Errno;
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
+use tenure_host::mapping::{self, advise, advise_huge, unmap};
 
 use crate::addresses::map_most;
 
@@ -44,27 +43,8 @@ enum Mapping {
     },
 }
 
-fn pointer(address: u64) -> *mut std::ffi::c_void {
-    std::ptr::with_exposed_provenance_mut(address as usize)
-}
-
-fn len(pages: &Range<u64>) -> usize {
-    (pages.end - pages.start) as usize
-}
-
-/// Maps exactly these addresses, if they are free.
-fn map_at(pages: &Range<u64>) -> Result<(), Errno> {
-    let (access, flags) = (
-        ProtFlags::READ | ProtFlags::WRITE,
-        MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE,
-    );
-    // SAFETY: no mapping is replaced. Before Linux 4.17 the address is only a hint.
-    let start = unsafe { mm::mmap_anonymous(pointer(pages.start), len(pages), access, flags) }?;
-    if start.expose_provenance() as u64 == pages.start {
-        return Ok(());
-    }
-    // SAFETY: the mapping is new, and nothing refers to it.
-    unsafe { mm::munmap(start, len(pages)) }.and(Err(Errno::EXIST))
+fn map_at(pages: &Range<u64>) -> io::Result<()> {
+    mapping::map_free(pages, libc::MAP_NORESERVE).map_err(io::Error::from_raw_os_error)
 }
 
 impl Addresses {
@@ -84,8 +64,8 @@ impl Addresses {
                             mapping,
                         });
                     }
-                    Err(Errno::EXIST) => {}
-                    Err(error) => return Err(error.into()),
+                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                    Err(error) => return Err(error),
                 }
             }
         }
@@ -94,15 +74,8 @@ impl Addresses {
         let map = MmapRaw::from(map_most(wanted, page, map)?);
         let start = map.as_mut_ptr().expose_provenance() as u64;
         let range = start.next_multiple_of(page)..(start + map.len() as u64) / page * page;
-        let addresses = Self { range, is_huge, mapping: Mapping::Whole(map) };
-        addresses.choose_pages(&addresses.range);
-        Ok(addresses)
-    }
-
-    fn choose_pages(&self, pages: &Range<u64>) {
-        let advice = if self.is_huge { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage };
-        // SAFETY: this changes no contents. It fails only where the kernel has no huge pages.
-        let _ = unsafe { mm::madvise(pointer(pages.start), len(pages), advice) };
+        advise_huge(&range, is_huge);
+        Ok(Self { range, is_huge, mapping: Mapping::Whole(map) })
     }
 
     /// The pages must be whole ones of the range.
@@ -115,36 +88,38 @@ impl Addresses {
             map_at(&pages)?;
             is_mapped.resize(is_mapped.len() + more, false);
             is_mapped[first..end].fill(true);
-            self.choose_pages(&pages);
+            advise_huge(&pages, self.is_huge);
         }
         // In pieces, because no signal handler runs during a call.
-        const PIECE: usize = 64 << 20;
+        const PIECE: u64 = 64 << 20;
         // SAFETY: the pages are ours, and this changes no contents.
-        let populate = |at| unsafe {
-            mm::madvise(pointer(at), PIECE.min(len(&(at..pages.end))), Advice::LinuxPopulateWrite)
+        let populate = |at: u64| unsafe {
+            advise(&(at..pages.end.min(at + PIECE)), libc::MADV_POPULATE_WRITE)
         };
-        match pages.clone().step_by(PIECE).try_for_each(populate) {
+        match pages.clone().step_by(PIECE as usize).try_for_each(populate) {
             // Before Linux 5.14 the pages arrive at their first use.
-            Ok(()) | Err(Errno::INVAL) => Ok(()),
-            // SAFETY: nothing has been given out from these pages.
-            Err(error) => unsafe { self.release(pages) }.and(Err(error.into())),
+            Ok(()) | Err(libc::EINVAL) => Ok(()),
+            Err(code) => {
+                // SAFETY: nothing has been given out from these pages.
+                unsafe { self.release(pages) }.and(Err(io::Error::from_raw_os_error(code)))
+            }
         }
     }
 
     /// # Safety
     /// The pages must be whole ones of the range, and nothing may refer to them.
     pub(super) unsafe fn release(&mut self, pages: Range<u64>) -> io::Result<()> {
-        let (start, len) = (pointer(pages.start), len(&pages));
         let Mapping::Sparse { page, is_mapped, .. } = &mut self.mapping else {
             // SAFETY: passed on to the caller.
-            return Ok(unsafe { mm::madvise(start, len, Advice::LinuxDontNeed) }?);
+            return unsafe { advise(&pages, libc::MADV_DONTNEED) }
+                .map_err(io::Error::from_raw_os_error);
         };
         let [first, end] =
             [pages.start, pages.end].map(|at| ((at - self.range.start) / *page) as usize);
         let ours = is_mapped.get_mut(first..end).filter(|ours| !ours.contains(&false));
-        let ours = ours.ok_or(Errno::INVAL)?;
+        let ours = ours.ok_or(io::ErrorKind::InvalidInput)?;
         // SAFETY: we mapped them, and the rest is passed on to the caller.
-        unsafe { mm::munmap(start, len) }?;
+        unsafe { unmap(&pages) }.map_err(io::Error::from_raw_os_error)?;
         ours.fill(false);
         Ok(())
     }
@@ -157,10 +132,10 @@ impl Drop for Addresses {
         for run in is_mapped.chunk_by(|left, right| left == right) {
             let bytes = run.len() as u64 * page;
             // SAFETY: we mapped these pages, and whoever referred to them borrowed their owner.
-            let _ = run[0] && unsafe { mm::munmap(pointer(start), bytes as usize) }.is_ok();
+            let _ = run[0] && unsafe { unmap(&(start..start + bytes)) }.is_ok();
             start += bytes;
         }
         // SAFETY: the marker is ours, and was never given out.
-        let _ = unsafe { mm::munmap(pointer(*marker), page_size() as usize) };
+        let _ = unsafe { unmap(&(*marker..marker + page_size())) };
     }
 }

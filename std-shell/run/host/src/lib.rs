@@ -5,6 +5,9 @@
 //! pool is preloaded into, ahead of the version that the program ships.
 #![no_std]
 
+#[cfg(all(target_os = "linux", not(miri)))]
+#[doc(hidden)]
+pub mod mapping;
 mod statistics;
 
 pub use statistics::HostStatistics;

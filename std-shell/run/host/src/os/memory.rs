@@ -7,31 +7,16 @@
 use core::ffi::c_int;
 use core::ops::Range;
 
-use super::raw::{Outcome, call};
+use super::raw::call;
 use super::{PAGE, die, pointer, small_page, thread};
+use crate::mapping::{self, WRITABLE, mmap, on_range};
+pub(crate) use crate::mapping::{advise_huge, len};
 
-const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-const WRITABLE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 const MADV_GUARD_REMOVE: c_int = 103;
-
-pub(crate) fn len(range: &Range<u64>) -> u64 {
-    range.end.saturating_sub(range.start)
-}
-
-unsafe fn on_range(number: libc::c_long, range: &Range<u64>, how: c_int) -> Outcome {
-    // SAFETY: passed on to the caller.
-    unsafe { call(number, [range.start, len(range), how as u64]) }
-}
 
 unsafe fn advise(range: &Range<u64>, advice: c_int) -> bool {
     // SAFETY: passed on to the caller.
-    unsafe { on_range(libc::SYS_madvise, range, advice) }.is_ok()
-}
-
-unsafe fn mmap(range: &Range<u64>, flags: c_int) -> Outcome {
-    let (access, flags) = (WRITABLE as u64, (PRIVATE | flags) as u64);
-    // SAFETY: passed on to the caller.
-    unsafe { call(libc::SYS_mmap, [range.start, len(range), access, flags, u64::MAX, 0]) }
+    unsafe { mapping::advise(range, advice) }.is_ok()
 }
 
 /// Where the kernel would put a new mapping.
@@ -46,16 +31,7 @@ pub(crate) fn next_mapping() -> Option<u64> {
 
 /// Maps zeros in small pages at `range`, unless anything is there already.
 pub(crate) fn map(range: &Range<u64>) -> bool {
-    // SAFETY: this flag never replaces a mapping.
-    let Ok(got) = (unsafe { mmap(range, libc::MAP_FIXED_NOREPLACE) }) else { return false };
-    if got != range.start {
-        // Before Linux 4.17 the address is only a hint.
-        // SAFETY: nothing has seen the new mapping.
-        unsafe { unmap_unheard(&(got..got + len(range))) };
-        return false;
-    }
-    advise_huge(range, false);
-    true
+    mapping::map_free(range, 0).map(|()| advise_huge(range, false)).is_ok()
 }
 
 /// Replaces whatever is mapped by zeros, with no page tables, advice, lock or protection.
@@ -118,7 +94,7 @@ pub(crate) unsafe fn unmap(range: &Range<u64>) -> bool {
 /// As for [`unmap`].
 pub(crate) unsafe fn unmap_unheard(range: &Range<u64>) -> bool {
     // SAFETY: passed on to the caller.
-    unsafe { on_range(libc::SYS_munmap, range, 0) }.is_ok()
+    unsafe { mapping::unmap(range) }.is_ok()
 }
 
 /// Gives the memory back and keeps the addresses. It fails for locked pages.
@@ -153,12 +129,6 @@ pub(crate) unsafe fn release(range: &Range<u64>) {
 pub(crate) unsafe fn clear(range: &Range<u64>) {
     // SAFETY: passed on to the caller.
     unsafe { pointer::<u8>(range.start).write_bytes(0, len(range) as usize) };
-}
-
-/// Asks for huge pages, or forbids them. A kernel that has none refuses, which does no harm.
-pub(crate) fn advise_huge(range: &Range<u64>, is_wanted: bool) {
-    // SAFETY: this advice changes no byte.
-    unsafe { advise(range, if is_wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE }) };
 }
 
 /// Lets [`take_unwritten`] release each small page of the range that is not written from now on.

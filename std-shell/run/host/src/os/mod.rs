@@ -2,7 +2,6 @@
 
 pub(crate) mod inspect;
 pub(crate) mod memory;
-mod raw;
 pub(crate) mod thread;
 
 use core::ffi::c_int;
@@ -11,34 +10,14 @@ use core::mem::MaybeUninit;
 use core::ptr;
 use core::time::Duration;
 
-use raw::{address, call};
+use crate::mapping::raw::{self, address, call};
+pub use crate::mapping::raw::{errno, keeping_errno, set_errno};
 
 /// The size of a huge page on x86-64, and on Arm with 4 KiB pages.
 pub(crate) const PAGE: u64 = 2 * tenure_core::MIB;
 
 unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
-}
-
-/// The calling thread's `errno`.
-pub fn errno() -> c_int {
-    // SAFETY: the C library gives each thread a valid one.
-    unsafe { *libc::__errno_location() }
-}
-
-/// Sets the calling thread's `errno`.
-pub fn set_errno(code: c_int) {
-    // SAFETY: as in `errno`.
-    unsafe { *libc::__errno_location() = code };
-}
-
-/// Runs `work`, and then puts `errno` back as it was.
-#[inline]
-pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
-    let before = errno();
-    let result = work();
-    set_errno(before);
-    result
 }
 
 /// Makes a system call as the C library's `syscall` does, but past any library that replaces that.

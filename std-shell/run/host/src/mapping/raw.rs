@@ -6,7 +6,29 @@ use core::ffi::{c_int, c_long};
 pub(crate) type Outcome = Result<u64, c_int>;
 
 /// Whether calls really need nothing of the C library on this processor.
+#[cfg(target_pointer_width = "64")]
 pub(crate) const IS_DIRECT: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
+/// The calling thread's `errno`.
+pub fn errno() -> c_int {
+    // SAFETY: the C library gives each thread a valid one.
+    unsafe { *libc::__errno_location() }
+}
+
+/// Sets the calling thread's `errno`.
+pub fn set_errno(code: c_int) {
+    // SAFETY: as in `errno`.
+    unsafe { *libc::__errno_location() = code };
+}
+
+/// Runs `work`, and then puts `errno` back as it was.
+#[inline]
+pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    let before = errno();
+    let result = work();
+    set_errno(before);
+    result
+}
 
 /// # Safety
 /// That of the call, with these arguments.
@@ -22,6 +44,7 @@ pub(crate) unsafe fn call<const N: usize>(number: c_long, arguments: [u64; N]) -
 }
 
 /// An argument that the kernel may read or write through.
+#[cfg(target_pointer_width = "64")]
 pub(crate) fn address<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.expose_provenance() as u64
 }
@@ -49,9 +72,10 @@ unsafe fn enter(number: c_long, [a, b, c, d, e, f]: [u64; 6]) -> i64 {
                     options(nostack),
                 );
             } else {
-                result = super::keeping_errno(|| match libc::syscall(number, a, b, c, d, e, f) {
-                    -1 => -i64::from(super::errno()),
-                    value => value,
+                let [a, b, c, d, e, f] = [a, b, c, d, e, f].map(|word| word as usize);
+                result = keeping_errno(|| match libc::syscall(number, a, b, c, d, e, f) {
+                    -1 => -i64::from(errno()),
+                    value => value as usize as i64,
                 });
             }
         }
