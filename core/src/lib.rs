@@ -43,11 +43,12 @@
 //! | feature | adds |
 //! |---|---|
 //! | `alloc` | workspaces, the growable pool, and collections in an arena |
-//! | `std` | `alloc`, and the choice of vector instructions at run time |
+//! | `std` | `alloc`, the choice of vector instructions at run time, and a thread for a workspace's planning |
 //! | `critical-section` | support for cores that have no compare-and-swap |
 //! | `defmt` | `defmt::Format` for errors, handles and blocks |
 //! | `global-alloc` | [`StaticArena`] as a `#[global_allocator]` |
 //! | `ndarray` | views to and from those of `ndarray` |
+#![warn(unreachable_pub)]
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -96,7 +97,7 @@ pub use bytemuck::{Pod, Zeroable};
 pub use counters::{Counters, Event};
 pub use error::{BackingError, Error, OutOfMemory, Shortage};
 pub use handle::Handle;
-pub use policy::Config;
+pub use policy::{Config, Strategy};
 pub use pool::Block;
 #[cfg(feature = "alloc")]
 pub use workspace::{Buffer, Scope};

@@ -1,10 +1,12 @@
 use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
 use tenure::trace::Trace;
+use tenure_test_support::Need;
+pub use tenure_test_support::skip;
 
 pub fn tenure() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));
@@ -56,11 +58,6 @@ pub fn passes(command: &mut Command) -> Output {
     output
 }
 
-#[allow(clippy::explicit_write, reason = "the harness would hide that a test was skipped")]
-pub fn skip(reason: &str) {
-    writeln!(std::io::stderr(), "skipped a test of `tenure run`: {reason}").unwrap();
-}
-
 /// A folder for programs that are built from the sources beside this file.
 pub struct Workshop(TempDir);
 
@@ -91,7 +88,8 @@ impl Workshop {
                 passes(&mut build(sources));
                 return Some(self.path(name));
             }
-            _ => skip(&format!("no {compiler} that takes {flags:?}")),
+            Ok(_) => skip(format!("no {compiler} that takes {flags:?}")),
+            Err(_) => Need::Compiler.is_missing(format!("there is no {compiler}")),
         }
         None
     }

@@ -6,9 +6,9 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use bytesize::ByteSize;
 use tenure_core::Error;
 use tenure_host::{os, process};
+use tenure_text::size;
 
 use crate::{lifetime, next, redirect, rival, sandbox, stack, system};
 
@@ -76,9 +76,9 @@ fn read() -> bool {
         system::begin_counting();
     }
     if let Some(limit) = variable(c"TENURE_LIMIT") {
-        let bytes = limit.to_str().ok().and_then(|limit| limit.parse::<ByteSize>().ok());
-        if bytes.is_none_or(|bytes| set_limit(Some(bytes.0)).is_err()) {
-            let advice = "write a size like 4096, 64KiB or 1.5GiB";
+        let bytes = limit.to_str().ok().and_then(size::parse);
+        if bytes.is_none_or(|bytes| set_limit(Some(bytes)).is_err()) {
+            let advice = size::ADVICE;
             os::tell(
                 libc::STDERR_FILENO,
                 format_args!("TENURE_LIMIT={limit:?} is ignored: {advice}"),
