@@ -103,11 +103,12 @@ pack_system() {
 }
 
 # The guest's lines are counted, so that a guest that crashes or hangs fails too.
+# With those two features, the guest would clear and fill memory one emulated byte at a time.
 passes_under() {
   local expected
   expected=$(wc -l < "$root/cases/$1")
   truncate -s 2G "$work/swap"
-  timeout --foreground 4h qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 4G \
+  timeout --foreground 4h qemu-system-x86_64 -accel tcg -cpu max,erms=off,fsrm=off -smp 2 -m 4G \
     -nodefaults -display none -serial stdio -no-reboot \
     -drive "file=$work/swap,format=raw,if=none,id=swap,cache=unsafe" \
     -device nvme,drive=swap,serial=swap -kernel "$kernel" -initrd "$work/initramfs" \
