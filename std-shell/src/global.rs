@@ -18,7 +18,7 @@ use tenure_host::{HostStatistics, Over, process};
 /// println!("{} bytes at the peak", GLOBAL.statistics().peak_live_bytes);
 /// ```
 ///
-/// Requests of 128 KiB and more come from one pool that all threads share, and the rest from
+/// Requests of 4 KiB and more come from one pool that all threads share, and the rest from
 /// [`System`]. The pool keeps freed memory for as long as the program goes on needing it, and a
 /// background thread gives it back five to ten seconds after its last use.
 ///
@@ -37,8 +37,8 @@ impl Tenure {
         process::reset_peak();
     }
 
-    /// Gives all idle memory back to the system now, and ends the background thread until large
-    /// blocks are requested again. Call it before `unshare` or `setns`, which may need a process
+    /// Gives all idle memory back to the system now, and ends the background thread until the pool
+    /// needs it again. Call it before `unshare` or `setns`, which may need a process
     /// with one thread.
     pub fn trim(&self) {
         process::trim();

@@ -36,7 +36,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a program, and its children, with their large requests served by the host pool.
+    /// Run a program, and its children, with their requests from 4 KiB served by the host pool.
     Run(run::Arguments),
     /// Print the path of the library that `run` preloads, for use in LD_PRELOAD.
     Library,

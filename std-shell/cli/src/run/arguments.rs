@@ -9,10 +9,10 @@ use crate::output::parse_size;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The most that the pool of each process may hold. Past it, a request fails as malloc does.
+    /// The most that malloc may give each process. Past it, a request fails.
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub limit: Option<u64>,
-    /// Record the large requests and the code that made them, for `report` and `replay`. Children write NAME.PID.csv beside it.
+    /// Record the requests from 4 KiB and the code that made them, for `report` and `replay`. Children write NAME.PID.csv beside it.
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
     /// When the program ends, write a page that shows which lines of it hold the memory.

@@ -165,6 +165,7 @@ cases!(
     children_of_bare_forks_allocate,
     unshare_through_syscall,
     a_child_of_clone_has_no_lock_of_ours,
+    the_end_of_the_only_thread_is_the_end,
     a_child_of_vfork_leaves_our_thread_alone,
     one_thread_stays_one_to_glibc,
     hooks_hear_of_pages_that_move_or_go,

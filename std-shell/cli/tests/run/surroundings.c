@@ -117,6 +117,17 @@ static void a_child_of_clone_has_no_lock_of_ours(void) {
   expect_success(clone(fork_from_a_thread, stack + MIB, SIGCHLD, NULL));
 }
 
+static int cycle_and_return(void *status) { return cycle(20 * MIB), (intptr_t)status; }
+
+static void the_end_of_the_only_thread_is_the_end(void) {
+  static char stack[MIB];
+  for (int way = 0, status; way < 2; way++) {
+    pid_t child = way ? fork() : clone(cycle_and_return, stack + MIB, SIGCHLD, (void *)7);
+    if (!child) syscall(SYS_exit, cycle_and_return((void *)7));
+    CHECK(waitpid(child, &status, 0) == child && status == 7 << 8);
+  }
+}
+
 static void a_child_of_vfork_leaves_our_thread_alone(void) {
   for (int round = 0; round < 5; round++) {
     cycle(20 * MIB);
@@ -203,6 +214,7 @@ int main(int argc, char **argv) {
   CASE(children_of_bare_forks_allocate);
   CASE(unshare_through_syscall);
   CASE(a_child_of_clone_has_no_lock_of_ours);
+  CASE(the_end_of_the_only_thread_is_the_end);
   CASE(a_child_of_vfork_leaves_our_thread_alone);
   CASE(one_thread_stays_one_to_glibc);
   CASE(hooks_hear_of_pages_that_move_or_go);

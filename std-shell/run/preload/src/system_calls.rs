@@ -58,6 +58,8 @@ fn around(number: c_long, arguments: [usize; 6], call: impl Fn() -> isize) -> is
         libc::SYS_prctl | libc::SYS_seccomp if sandbox::is_entered_by(number, arguments) => {
             return sandbox::enter(call);
         }
+        // It ends only the calling thread, and ours must not outlive the last.
+        libc::SYS_exit => process::trim(),
         _ if needs_one_thread(number, first) => return process::with_one_thread(call),
         _ => {}
     }

@@ -89,7 +89,10 @@ unsafe extern "C" fn clone(
         // SAFETY: the child has a copy of the parent's stack, and this is the program's own call.
         unsafe {
             let (entry, argument) = call.cast::<(Entry, *mut c_void)>().read();
-            entry(argument)
+            let status = entry(argument);
+            // The C library ends only this thread, which has to be the last.
+            process::trim();
+            status
         }
     }
     // SAFETY: that is the function's type, and the caller's promises are the same.

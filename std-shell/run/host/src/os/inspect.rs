@@ -124,13 +124,15 @@ pub(crate) fn kernel_version() -> Option<[u32; 2]> {
 
 /// A process whose `main` called `pthread_exit` ends with its last thread, which must not be ours.
 pub(crate) fn is_the_last_thread() -> bool {
-    let (mut byte, mut tasks) = (0, MaybeUninit::<libc::stat>::uninit());
+    let (here, mut byte, mut tasks) = (libc::AT_FDCWD as u64, 0u8, [0u32; 64]);
+    let [program, folder] = [c"/proc/self/exe", c"/proc/self/task"].map(|it| address(it.as_ptr()));
+    const LINKS: usize = 4;
     // SAFETY: the paths are C strings, and each call writes within its local.
     unsafe {
         // The link goes with the main thread. The folder has two links, and one for each thread,
         // the ended main thread included.
-        libc::readlink(c"/proc/self/exe".as_ptr(), &mut byte, 1) < 0
-            && libc::stat(c"/proc/self/task".as_ptr(), tasks.as_mut_ptr()) == 0
-            && tasks.assume_init().st_nlink <= 4
+        call(libc::SYS_readlinkat, [here, program, address(&raw mut byte), 1]).is_err()
+            && call(libc::SYS_statx, [here, folder, 0, 1 << 2, address(&raw mut tasks)]).is_ok()
+            && tasks[LINKS] <= 4
     }
 }

@@ -156,7 +156,7 @@ fn run() {
         }
         // Hooks that have appeared must hear of what goes back, so the next request starts another.
         let is_unfit = is_hidden && !MAY_HIDE.load(Relaxed).is_null() && !may_hide();
-        let is_alone = !is_hidden && now >= next_count && {
+        let is_alone = now >= next_count && {
             next_count = now + Duration::from_millis(200);
             inspect::is_the_last_thread()
         };
