@@ -200,7 +200,7 @@ static void few_addresses(void) {
     if (got != MAP_FAILED) munmap(got, size);
     size /= 2;
   }
-  for (char *block; count < 100 && (block = malloc(500 * MIB)); count++) CHECK(*block = 1);
+  for (char *block; count < 100 && (block = malloc(500 * MIB)); count++) CHECK((*block = 1) && (uintptr_t)block % 64 == 0);
   CHECK(count == 24 && errno == ENOMEM);
 }
 

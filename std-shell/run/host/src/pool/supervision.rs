@@ -267,10 +267,8 @@ impl HostPool<'_> {
             || untouched >= TRIFLE
                 && !is_filled(self.untouched_in(page).unwrap_or(untouched), page);
         if is_unfit && self.memory.is_mapped(page.start) {
-            let idle = self.memory.idle();
             // SAFETY: no block has any of the page.
             unsafe { self.renew(page) };
-            self.note_given_back(idle - self.memory.idle());
         }
     }
 

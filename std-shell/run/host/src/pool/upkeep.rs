@@ -185,12 +185,9 @@ impl HostPool<'_> {
     }
 
     pub(super) fn counting_releases(&mut self, work: impl FnOnce(&mut Self)) {
-        let (idle, counted) = (self.holdings().idle, self.retention.given_back());
+        let idle = self.holdings().idle;
         work(self);
-        let released = idle.saturating_sub(self.holdings().idle);
-        self.note_given_back(
-            released.saturating_sub(self.retention.given_back().saturating_sub(counted)),
-        );
+        self.note_given_back(idle.saturating_sub(self.holdings().idle));
     }
 
     /// Gives back all the memory that no block has, and all that is lent and can be revoked.

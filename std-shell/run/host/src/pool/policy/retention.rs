@@ -45,10 +45,6 @@ impl Retention {
         *self = Self { given_back: self.given_back, ..Self::NEW };
     }
 
-    pub(crate) fn given_back(&self) -> u64 {
-        self.given_back
-    }
-
     pub(crate) fn count_given_back(&mut self, bytes: u64) {
         self.given_back = self.given_back.saturating_add(bytes);
     }
