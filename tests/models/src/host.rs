@@ -125,8 +125,7 @@ impl<'a> Model<'a> {
             Ok(start) => start.addr().get() as u64,
             Err(refusal) => return self.check_refusal(refusal, size),
         };
-        let block =
-            Live { start, size: self.usable(start, size, align), align, marks: BTreeMap::new() };
+        let block = Live { start, size: self.usable(start, size), align, marks: BTreeMap::new() };
         if is_zeroed {
             // The pool's own marks lie at these offsets.
             assert!((0..size).step_by(4096).take(3000).all(|offset| block.read(offset) == 0));
@@ -141,9 +140,10 @@ impl<'a> Model<'a> {
         self.keep(block, script);
     }
 
-    fn usable(&self, start: u64, size: u64, align: u64) -> u64 {
+    fn usable(&self, start: u64, size: u64) -> u64 {
         let Found::Ours(usable) = self.heap.size_of(start) else { panic!("it is not the pool's") };
-        assert!(usable == size || usable == size.next_multiple_of(align) && align == SMALL_PAGE);
+        let fills_its_page = start + usable == (start + size).next_multiple_of(SMALL_PAGE);
+        assert!(usable == size || fills_its_page);
         usable
     }
 
@@ -173,10 +173,14 @@ impl<'a> Model<'a> {
         let Some(mut block) = script.remove(&mut self.blocks) else { return };
         let size = if script.flag() { size(script) } else { block.size + script.size(23) };
         // SAFETY: the model keeps only the address that it gets back.
-        match unsafe { self.heap.resize(block.start, size, block.align) } {
+        let outcome = unsafe {
+            let is_done = self.heap.resize_quickly(block.start, size, block.align);
+            if is_done { Ok(block.start) } else { self.heap.resize(block.start, size, block.align) }
+        };
+        match outcome {
             Ok(start) => {
                 assert!(size > block.size || start == block.start, "shrinking moves nothing");
-                (block.start, block.size) = (start, self.usable(start, size, block.align));
+                (block.start, block.size) = (start, self.usable(start, size));
                 block.marks.retain(|&offset, _| offset < size);
                 block.check();
                 self.written.extend(block.marks.keys().map(|offset| (start + offset) % PAGE));

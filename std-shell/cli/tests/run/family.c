@@ -47,6 +47,16 @@ static void changes_of_size(void) {
   use(realloc(NULL, MIB), MIB, 16);
 }
 
+static void growth_in_small_steps(void) {
+  char *blocks[3] = {0};
+  for (size_t size = 100; size < 2 * MIB; size += 100)
+    for (int at = 0; at < 3; at++) {
+      CHECK((blocks[at] = realloc(blocks[at], size)) && malloc_usable_size(blocks[at]) >= size);
+      memset(blocks[at] + size - 100, at, 100);
+    }
+  for (int at = 0; at < 3; at++) CHECK(is_all(blocks[at], 2 * MIB - 100, at)), free(blocks[at]);
+}
+
 static void failures(void) {
   static volatile size_t TOO_LARGE[] = {SIZE_MAX, SIZE_MAX - 4096, PTRDIFF_MAX, (size_t)1 << 60};
   void *untouched = &untouched, *out = untouched;
@@ -87,6 +97,7 @@ static void blocks_of_the_c_library(void) {
 int main(int argc, char **argv) {
   CASE(sizes_and_alignments);
   CASE(changes_of_size);
+  CASE(growth_in_small_steps);
   CASE(failures);
   CASE(blocks_of_the_c_library);
   return 2;

@@ -16,6 +16,8 @@ static void blocks_of_every_size_are_counted(void) {
     size_t total = fill_up(size);
     CHECK(total > 56 * MIB && total < 65 * MIB);
   }
+  /* Each of these takes 32 bytes. */
+  CHECK(fill_up(8) < 17 * MIB && fill_up(16) < 33 * MIB);
 }
 
 static void *take_a_quarter(void *size) {

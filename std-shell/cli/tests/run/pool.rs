@@ -30,7 +30,7 @@ fn in_family(case: &str) {
     assert!(text(&output.stderr).contains("MiB, peak held"), "the pool served nothing");
 }
 
-cases!(family: in_family; sizes_and_alignments, changes_of_size, failures, blocks_of_the_c_library);
+cases!(family: in_family; sizes_and_alignments, changes_of_size, growth_in_small_steps, failures, blocks_of_the_c_library);
 
 fn case_of(source: &str, options: &[&str], case: &str) -> Option<Output> {
     let workshop = Workshop::new();

@@ -119,6 +119,8 @@ unsafe impl<S: GlobalAlloc> GlobalAlloc for Over<S> {
         unsafe {
             if size < MID && !process::may_own(block) {
                 self.insist(|system| system.realloc(block, old, size))
+            } else if process::resize_quickly(block, size, old.align()) {
+                block
             } else {
                 self.realloc_pooled(block, old, size)
             }

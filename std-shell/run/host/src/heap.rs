@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU8, AtomicUsize};
 use crate::os::thread::this_thread;
 use crate::os::{self, small_page};
 use crate::pool::{
-    Chores, Directory, Gauge, HostPool, LARGE, MID, MOST_SHARDS, Refusal, Shard, Want,
+    Chores, Directory, Gauge, HostPool, LARGE, LastPages, MID, MOST_SHARDS, Refusal, Shard, Want,
 };
 use crate::sync::{Latch, Lock, Patience};
 
@@ -19,6 +19,7 @@ pub struct Shared {
     pub(crate) directory: Directory,
     /// The least size that is worth asking for.
     pub(crate) least_size: AtomicUsize,
+    pub(crate) last_pages: LastPages,
     pub(crate) shards: [Lock<Shard>; MOST_SHARDS],
     /// The shard of each thread, by a hash of its number. All start with the first, and one moves on
     /// when it meets another there.
@@ -34,6 +35,7 @@ impl Shared {
         Self {
             directory: Directory::new(),
             least_size: AtomicUsize::new(MID),
+            last_pages: LastPages::new(),
             shards: [const { Lock::new(Shard::new()) }; MOST_SHARDS],
             choices: [const { AtomicU8::new(0) }; 1024],
             users: [const { AtomicUsize::new(0) }; MOST_SHARDS],
@@ -259,6 +261,23 @@ impl<'a> Heap<'a> {
             Some(None) => stray(address),
             None => Found::Unknown,
         }
+    }
+
+    /// Changes the size of a block where it is if that is quick, and says whether it did.
+    ///
+    /// # Safety
+    /// Nothing may use the block during the call, nor what it gives up afterwards.
+    #[inline]
+    pub unsafe fn resize_quickly(&self, address: u64, size: u64, align: u64) -> bool {
+        let Shared { directory, last_pages, shards, .. } = self.shared;
+        let Some(index) = directory.shard_of(address) else {
+            return last_pages.fits(address, size);
+        };
+        let Some(size) = mid_size(size, align).filter(|&size| size >= MID as u64) else {
+            return false;
+        };
+        shards[index].try_with(this_thread(), |it| it.resize(address, size, directory))
+            == Some(Ok(()))
     }
 
     /// Changes the size of a block, and returns where it is then. `Unable` leaves it to the caller to

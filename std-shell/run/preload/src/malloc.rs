@@ -172,6 +172,9 @@ unsafe fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the block is live, and the caller gives it up if this succeeds. Both layouts are
     // checked, and the old one has the block's true size.
     unsafe {
+        if process::resize_quickly(block.cast(), size, ALIGN) {
+            return block;
+        }
         if let Some(old_size) = next::early_size(block) {
             let moved = malloc(size);
             if !moved.is_null() {

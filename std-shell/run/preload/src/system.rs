@@ -25,9 +25,12 @@ pub(crate) unsafe fn counted(
         request: impl FnOnce() -> *mut c_void,
     ) -> *mut c_void {
         // SAFETY: passed on to the caller.
-        let usable = |block| unsafe { usable_size(block) };
+        let usable = |block| unsafe { footprint(block) };
         let before = usable(old);
-        if !process::admit_request(size, size.saturating_sub(before)) {
+        if !process::admit_request(
+            size,
+            size.saturating_sub(before.saturating_sub(size_of::<usize>())),
+        ) {
             os::set_errno(libc::ENOMEM);
             return ptr::null_mut();
         }
@@ -39,6 +42,12 @@ pub(crate) unsafe fn counted(
     }
     // SAFETY: passed on to the caller.
     if process::is_counting() { unsafe { count(size, old, request) } } else { request() }
+}
+
+/// What a block takes of glibc's heap, where each has a word before it.
+unsafe fn footprint(block: *mut c_void) -> usize {
+    // SAFETY: passed on to the caller.
+    if block.is_null() { 0 } else { size_of::<usize>() + unsafe { usable_size(block) } }
 }
 
 /// # Safety
@@ -56,7 +65,7 @@ pub(crate) unsafe fn free(block: *mut c_void) {
     unsafe fn count_and_free(block: *mut c_void) {
         // SAFETY: passed on to the caller.
         unsafe {
-            process::count_bytes(-(usable_size(block) as i64));
+            process::count_bytes(-(footprint(block) as i64));
             next::free(block);
         }
     }

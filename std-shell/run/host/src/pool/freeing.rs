@@ -22,6 +22,7 @@ impl HostPool<'_> {
         }
         self.before_free();
         let Some(Entry { block, traits }) = self.table.remove(address) else { return false };
+        self.shared.last_pages.forget(address);
         self.observers.trace_free(address);
         let pages = pages_of(&block);
         self.end_loans(address, &pages);

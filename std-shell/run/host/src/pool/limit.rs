@@ -98,12 +98,11 @@ impl HostPool<'_> {
         self.system.next_look = resident + 4 * MIB;
         if resident - in_files > alarm {
             self.system.next_look = u64::MAX;
-            let [own, limit, held] = [resident - in_files, limit, self.charged()].map(ByteSize);
+            let [own, limit] = [resident - in_files, limit].map(ByteSize);
             os::tell(
                 libc::STDERR_FILENO,
                 format_args!(
-                    "process {} uses {own}, past its limit of {limit}. Only {held} came from \
-                     malloc, and the limit cannot stop the rest",
+                    "process {} uses {own}, past its limit of {limit}, which can stop only malloc",
                     os::process_id()
                 ),
             );

@@ -9,6 +9,7 @@ mod alterations;
 mod directory;
 mod freeing;
 mod homes;
+mod last_pages;
 mod lending;
 mod limit;
 mod loans;
@@ -31,6 +32,7 @@ use core::ops::Range;
 use tenure_core::MIB;
 
 pub(crate) use directory::Directory;
+pub(crate) use last_pages::LastPages;
 pub(crate) use lending::Chores;
 pub(crate) use shard::{Shard, Want};
 pub(crate) use supervision::MOST_SHARDS;

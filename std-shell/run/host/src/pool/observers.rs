@@ -73,6 +73,7 @@ impl HostPool<'_> {
             return;
         }
         self.observers.ids.clear();
+        self.shared.last_pages.forget_all();
         self.each_shard(|_, shard| shard.shorten_leash());
         // What a new process took while it waited is too little to be worth a row without a label.
         if self.table.count() == 0 && self.shards.total.live <= self.observers.untraced {

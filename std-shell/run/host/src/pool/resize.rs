@@ -24,6 +24,32 @@ impl HostPool<'_> {
         align: u64,
         chores: &mut Chores,
     ) -> Result<u64, Refusal> {
+        let before = self.size_of(address).ok_or(Refusal::Unable)?;
+        self.shared.last_pages.forget(address);
+        // More such steps will follow, so the block gets all of its last page.
+        let is_a_step = size.wrapping_sub(before) < small_page() && !self.observers.tracing.is_on();
+        let size = if is_a_step {
+            (address + size).next_multiple_of(small_page()) - address
+        } else {
+            size
+        };
+        // SAFETY: passed on to the caller.
+        let moved = unsafe { self.resize_exactly(address, size, align, chores) }?;
+        if is_a_step {
+            self.shared.last_pages.remember(moved, size);
+        }
+        Ok(moved)
+    }
+
+    /// # Safety
+    /// As for [`Self::resize`].
+    unsafe fn resize_exactly(
+        &mut self,
+        address: u64,
+        size: u64,
+        align: u64,
+        chores: &mut Chores,
+    ) -> Result<u64, Refusal> {
         let entry = self.table.get(address).ok_or(Refusal::Unable)?;
         let (old, Traits { class, home, .. }) = (pages_of(&entry.block), entry.traits);
         let bytes = footprint(address - old.start, size).ok_or(Refusal::Unable)?;

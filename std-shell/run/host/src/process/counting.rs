@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI64};
 
 use super::{with_pool, with_pool_soon};
+use crate::HostPool;
 use crate::os::thread::this_thread;
 
 /// How far a line's bytes may be from what the pool has heard.
@@ -18,6 +19,11 @@ struct Line([AtomicI64; 3]);
 impl Line {
     fn take(&self) -> [i64; 3] {
         self.0.each_ref().map(|count| count.swap(0, Relaxed))
+    }
+
+    fn tell(&self, pool: &mut HostPool) {
+        pool.count_system(self.take());
+        IS_TIGHT.store(pool.room_under_limit() < 2 * DRIFT as u64, Relaxed);
     }
 }
 
@@ -51,8 +57,7 @@ pub fn admit_request(size: usize, growth: usize) -> bool {
     let is_far = line.0[0].load(Relaxed).saturating_add_unsigned(growth as u64) > DRIFT;
     if growth > 0 && (is_far || IS_TIGHT.load(Relaxed)) {
         let is_refused = with_pool(|pool| {
-            pool.count_system(line.take());
-            IS_TIGHT.store(pool.room_under_limit() < DRIFT as u64, Relaxed);
+            line.tell(pool);
             pool.check_limit(size as u64, growth as u64).is_err()
         });
         if is_refused == Some(true) {
@@ -68,7 +73,7 @@ pub fn admit_request(size: usize, growth: usize) -> bool {
 pub fn count_bytes(bytes: i64) {
     let line = line();
     if (line.0[0].fetch_add(bytes, Relaxed) + bytes).abs() > DRIFT {
-        with_pool_soon(|pool| pool.count_system(line.take()));
+        with_pool_soon(|pool| line.tell(pool));
     }
 }
 

@@ -81,6 +81,14 @@ pub(crate) unsafe fn resize(block: *mut u8, size: usize, align: usize) -> Result
     unsafe { HEAP.resize(block.addr() as u64, size as u64, align as u64) }.map(os::pointer)
 }
 
+/// # Safety
+/// As for [`Heap::resize_quickly`].
+#[inline]
+pub unsafe fn resize_quickly(block: *mut u8, size: usize, align: usize) -> bool {
+    // SAFETY: passed on to the caller.
+    may_own(block) && unsafe { HEAP.resize_quickly(block.addr() as u64, size as u64, align as u64) }
+}
+
 /// The size of `block`, if it is one of the pool's.
 #[inline]
 pub fn size_of(block: *const u8) -> Found<u64> {
