@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 from support import RESNET, ROOT, InFolder, tenure
 
-PAGES = sorted(page for folder in ("", "docs", "docs/internals") for page in (ROOT / folder).glob("*.md"))
+PAGES = sorted(
+    page for folder in ("", "docs", "docs/internals") for page in (ROOT / folder).glob("*.md")
+)
 PLUGIN = ROOT / "std-shell/plugin/python"
 SAMPLES = ROOT / "tests/samples"
 # Where the files of a package's targets are, by the flag that names one.
