@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenure_models::host_bound::run(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tenure_test_models::host_bound::run(bytes));
