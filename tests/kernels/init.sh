@@ -47,7 +47,7 @@ while read -r file name expected options; do
     (cd /tmp/case && exec timeout -s KILL 1200 tenure run $options -- "/tests/$file" "$name") ||
       status=$?
   } < /dev/null > /tmp/output 2>&1
-  if grep -q 'without the pool\|cannot be preloaded' /tmp/output; then status="no pool"; fi
+  if grep -q 'without the pool\|cannot be preloaded' /tmp/output; then status=unserved; fi
   if [ "$status" = "$expected" ]; then
     echo "passed $file:$name"
   else

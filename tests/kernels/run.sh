@@ -10,7 +10,7 @@
 # that line may hold these, with semicolons between them:
 #
 #   options: --limit 1GiB    for `tenure run`
-#   status: 134              as a shell shows it, if it is not 0
+#   status: 134              as a shell shows it, if it is not 0; `unserved` if the pool stands aside
 #   only: swap cgroup        the settings to run it under
 #   except: overcommit       the settings not to run it under
 #   not alone                another test has to drive it

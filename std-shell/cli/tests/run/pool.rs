@@ -45,6 +45,7 @@ cases!(
     a_recycled_calloc_is_not_cleared_by_hand,
     a_warm_cycle_has_no_faults,
     blocks_that_grow_side_by_side_seldom_move,
+    blocks_that_are_filled_with_zeros_are_recycled,
     a_half_used_buffer_is_recycled,
     a_sleeping_program_gives_idle_memory_back,
     large_gaps_go_back_while_the_program_works,

@@ -209,7 +209,7 @@ int main(int argc, char **argv) {
   CASE(a_filtered_program_gives_its_blocks_back);
   CASE(a_probe_for_seccomp_changes_nothing);
   CASE(a_filter_that_the_library_does_not_hear_of);
-  CASE(a_filter_that_outlasts_exec);
+  CASE(a_filter_that_outlasts_exec); /* status: unserved */
   CASE(all_memory_is_locked);
   CASE(children_of_bare_forks_allocate);
   CASE(unshare_through_syscall);

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::ops::Range;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use crate::os::thread::this_thread;
@@ -24,6 +24,8 @@ pub struct Shared {
     /// The shard of each thread, by a hash of its number. All start with the first, and one moves on
     /// when it meets another there.
     choices: [AtomicU8; 1024],
+    /// How many are in use. Each has pages of its own, which a `fork` would have to copy.
+    shard_count: AtomicUsize,
     /// The thread that each shard served last.
     users: [AtomicUsize; MOST_SHARDS],
 }
@@ -38,6 +40,7 @@ impl Shared {
             last_pages: LastPages::new(),
             shards: [const { Lock::new(Shard::new()) }; MOST_SHARDS],
             choices: [const { AtomicU8::new(0) }; 1024],
+            shard_count: AtomicUsize::new(1),
             users: [const { AtomicUsize::new(0) }; MOST_SHARDS],
         }
     }
@@ -109,7 +112,10 @@ impl<'a> Heap<'a> {
 
     /// The locks, in the order in which they are taken.
     pub(crate) fn latches(&self) -> impl Iterator<Item = &Latch> + Clone {
-        [&self.pool.latch].into_iter().chain(self.shared.shards.iter().map(|shard| &shard.latch))
+        // The count is read late, since it changes only under the pool's lock.
+        let is_used = |&index: &usize| index < self.shared.shard_count.load(Acquire);
+        let shards = (0..).take_while(is_used).map(|index| &self.shared.shards[index].latch);
+        [&self.pool.latch].into_iter().chain(shards)
     }
 
     /// Runs `work` and nothing else, which is all that a hidden thread may do.
@@ -186,14 +192,14 @@ impl<'a> Heap<'a> {
             return Err(Refusal::Unable);
         }
         let choice = &choices[thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54];
-        let mut index = usize::from(choice.load(Relaxed)) % MOST_SHARDS;
+        let mut index = usize::from(choice.load(Acquire)) % MOST_SHARDS;
         let serve = |shard: &mut Shard| shard.allocate(size, align, is_zeroed);
         let outcome = shards[index].try_with(thread, serve).or_else(|| {
             core::hint::cold_path();
             // A thread that only frees here would follow to any other shard.
             if users[index].load(Relaxed) != thread {
-                index = (index + 1) % MOST_SHARDS;
-                choice.store(index as u8, Relaxed);
+                index = self.shard_after(index);
+                choice.store(index as u8, Release);
             }
             shards[index].with(Patience::Endless, serve)
         });
@@ -207,6 +213,15 @@ impl<'a> Heap<'a> {
                 self.request(|pool| pool.allocate_in_shard(index, size, align, is_zeroed))
             }
         }
+    }
+
+    #[cold]
+    fn shard_after(&self, index: usize) -> usize {
+        let (next, count) = ((index + 1) % MOST_SHARDS, &self.shared.shard_count);
+        let open = |_: &mut HostPool| count.fetch_max(next + 1, Release);
+        let is_open =
+            next < count.load(Acquire) || self.pool.with(Patience::Limited, open).is_some();
+        if is_open { next } else { index }
     }
 
     /// Frees the block at `address`. A pointer that is in the pool's memory and starts no block

@@ -212,30 +212,35 @@ pub(crate) unsafe fn unprotect(range: &Range<u64>) -> bool {
     unsafe { on_range(libc::SYS_mprotect, range, WRITABLE) }.is_ok()
 }
 
-/// Undoes what a program may have done to its pages, and keeps them. `false` means that only
-/// [`map_again`] will do. It splits a huge page that is partly in the range.
+/// Undoes the protection, locks, guards and advice that a program may have put on its pages. It splits
+/// no mapping that has none. `false` means that only [`map_again`] will do.
 ///
 /// # Safety
-/// The range must be the caller's, and nothing may need its bytes.
+/// The range must be the caller's, and nothing may rely on those.
 pub(crate) unsafe fn restore(range: &Range<u64>) -> bool {
-    // Only private anonymous memory accepts the first.
-    let advice =
-        [libc::MADV_WIPEONFORK, libc::MADV_KEEPONFORK, libc::MADV_DOFORK, libc::MADV_DODUMP];
+    let advice = [libc::MADV_KEEPONFORK, libc::MADV_DOFORK, libc::MADV_DODUMP];
     // SAFETY: passed on to the caller.
     unsafe {
+        advise(range, MADV_GUARD_REMOVE);
         advice.into_iter().all(|advice| advise(range, advice))
             && unprotect(range)
             && on_range(libc::SYS_munlock, range, 0).is_ok()
     }
 }
 
-/// Guard pages of this kind show in no mapping.
+/// Whether the range is still private and anonymous, by advice that nothing else accepts. To keep its
+/// pages, the advice has to split the mapping for a moment, so the range should be whole huge pages.
 ///
 /// # Safety
-/// The range must be the caller's.
-pub(crate) unsafe fn remove_guards(range: &Range<u64>) {
+/// The range must be the caller's, and nothing may need its bytes.
+pub(crate) unsafe fn is_anonymous(range: &Range<u64>, keeps_pages: bool) -> bool {
     // SAFETY: passed on to the caller.
-    unsafe { advise(range, MADV_GUARD_REMOVE) };
+    unsafe {
+        match keeps_pages {
+            true => advise(range, libc::MADV_WIPEONFORK) && advise(range, libc::MADV_KEEPONFORK),
+            false => advise(range, libc::MADV_FREE),
+        }
+    }
 }
 
 /// `mremap` says that a range is not one mapping before it finds that it cannot grow.

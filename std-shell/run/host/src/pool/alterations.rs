@@ -33,15 +33,14 @@ impl HostPool<'_> {
     pub(super) unsafe fn undo_alterations(&mut self, pages: &Range<u64>, is_distrusted: bool) {
         // SAFETY: passed on to the caller.
         unsafe {
-            if self.is_altered(pages) {
+            if self.is_altered(pages) || is_distrusted && !system::restore(pages) {
                 return self.renew(pages);
             } else if !is_distrusted {
                 return;
             }
-            system::remove_guards(pages);
             if len(pages) < GIANT {
                 // Only the first blocks of a size come here, and their pages would go back anyway.
-                return match system::restore(pages) {
+                return match system::is_anonymous(pages, false) {
                     true => self.memory_at(pages.start).release(pages),
                     false => self.renew(pages),
                 };
@@ -53,7 +52,7 @@ impl HostPool<'_> {
                 }
             }
             let whole = pages.start.next_multiple_of(PAGE)..pages.end / PAGE * PAGE;
-            if !system::restore(&whole) {
+            if !system::is_anonymous(&whole, true) {
                 self.renew(&whole);
             }
         }

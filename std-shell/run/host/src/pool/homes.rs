@@ -12,6 +12,7 @@ use super::policy::{Class, Habit};
 use super::table::pages_of;
 use super::{GIANT, HostPool, Refusal};
 use crate::os::memory::{self as system, len};
+use crate::os::small_page;
 
 /// Each can be a mapping, of which a process has 65,530.
 const MOST_APART: u64 = 16_384;
@@ -44,7 +45,7 @@ impl Glibc {
 
     pub(super) fn note_free(&mut self, size: u64) {
         if size < GIANT {
-            self.largest_unmapped = self.largest_unmapped.max(size);
+            self.largest_unmapped = self.largest_unmapped.max(size.next_multiple_of(small_page()));
         }
     }
 }

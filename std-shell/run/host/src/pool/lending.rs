@@ -218,10 +218,11 @@ impl HostPool<'_> {
     }
 
     fn lend_on_trust(&mut self, pages: &Range<u64>, block: u64, terms: &Terms, is_new: bool) {
-        let mark = if terms.is_zeroed || is_new { Mark::Zeros } else { Mark::Canary };
+        let mark = if terms.is_zeroed { Mark::Zeros } else { Mark::Canary };
         let stride = self.account.stride();
         for at in probe::sampled(pages, stride).map(|page| probe::place_in(page, block)) {
-            if !is_new {
+            // A new page is zeros already, and would only be made resident.
+            if !(is_new && terms.is_zeroed) {
                 // SAFETY: the page is the block's, and that is not yet the program's.
                 unsafe { mark.plant(at) };
             }
@@ -241,7 +242,7 @@ impl HostPool<'_> {
         let start = lent.start.min(pages.end - least);
         let lent = start..lent.end.max(start + least);
         // A canary shows a block that is filled with zeros, but keeps its page from a split.
-        let takes_canaries = len(&lent) >= 64 * least || !self.can_take_zeros();
+        let takes_canaries = pages.end - block >= 32 * least || !self.can_take_zeros();
         let mark = if takes_canaries && !terms.is_zeroed { Mark::Canary } else { Mark::Zeros };
         let loan = Revocable::new(block, lent, terms.class, mark);
         self.loans.lend(loan.clone());

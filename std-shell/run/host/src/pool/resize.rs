@@ -178,8 +178,8 @@ impl HostPool<'_> {
     /// Both must be mapped and unused by anything else. `old` is unmapped.
     unsafe fn move_apart(&mut self, old: &Range<u64>, to: u64) {
         // Advice can have made it several mappings, and a call for those may move only some.
-        // SAFETY: passed on to the caller.
         let moves = |from: &Range<u64>, to| {
+            // SAFETY: passed on to the caller.
             system::is_one_mapping(from) && unsafe { system::remap(from, to) }
         };
         self.memory.calls += 1;
@@ -252,8 +252,8 @@ impl HostPool<'_> {
             self.fetch_pages(target, new);
         }
         let (memory, unit) = (self.memory_at(target.start), small_page());
-        // SAFETY: the page is in the old block.
         let is_zero = |page: u64| {
+            // SAFETY: the page is in the old block.
             (page..page + unit).step_by(4096).all(|at| unsafe {
                 let start = at - target.start + part.start;
                 system::is_zero(&(start..start + 4096))
