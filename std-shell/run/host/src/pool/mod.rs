@@ -49,7 +49,7 @@ use loans::Loans;
 use memory::Memory;
 use observers::Observers;
 use policy::{Account, Class, Habit, Habits, Holdings, Retention};
-use table::{Entry, Table, Traits, footprint, offset_for, pages_of};
+use table::{Entry, Table, Traits, pages_of};
 
 /// The least size that the pool serves.
 pub const MID: usize = 4096;
@@ -163,8 +163,7 @@ impl<'a> HostPool<'a> {
         is_zeroed: bool,
         chores: &mut Chores,
     ) -> Result<u64, Refusal> {
-        let offset = offset_for(align);
-        let bytes = footprint(offset, size).ok_or(Refusal::Unable)?;
+        let (offset, bytes) = self.table.lay_out(size, align).ok_or(Refusal::Unable)?;
         self.admit(size, bytes)?;
         let class = Class::of(size, is_zeroed);
         let home = self.home_for(class, size, is_zeroed);

@@ -37,12 +37,6 @@ pub(super) fn pages_of(block: &Block) -> Range<u64> {
     block.address()..block.address() + block.size()
 }
 
-/// Where a block starts in its first page. Programs that advise a pointer from `malloc` are used to
-/// having that refused, since it is not aligned.
-pub(super) fn offset_for(align: u64) -> u64 {
-    align.max(GRAIN) % small_page()
-}
-
 /// The bytes of the pages that a block needs.
 pub(super) fn footprint(offset: u64, size: u64) -> Option<u64> {
     size.max(1).checked_add(offset)?.checked_next_multiple_of(small_page())
@@ -75,6 +69,7 @@ pub(super) struct Table {
     entries: HashMap<u64, Entry, FxBuildHasher>,
     /// The pages that shards have.
     leases: HashMap<u64, Block, FxBuildHasher>,
+    colour: u16,
     pub(super) sums: Sums,
 }
 
@@ -83,11 +78,24 @@ impl Table {
         placers: [const { Placer::new(4096) }; 3],
         entries: HashMap::with_hasher(FxBuildHasher),
         leases: HashMap::with_hasher(FxBuildHasher),
+        colour: 0,
         sums: Sums { live: 0, occupied: 0, untouched: 0, apart_bytes: 0, apart_blocks: 0 },
     };
 
     pub(super) fn placer(&mut self, home: Home) -> &mut Placer {
         &mut self.placers[home as usize]
+    }
+
+    /// Where a new block starts in its first page, and the bytes of its pages. The start varies, since
+    /// arrays that start alike compete for the same sets of the cache. It is 0 only if it has to be:
+    /// programs that advise a pointer from `malloc` are used to having that refused.
+    pub(super) fn lay_out(&mut self, size: u64, align: u64) -> Option<(u64, u64)> {
+        let step = align.max(GRAIN) % small_page();
+        let bytes = footprint(step, size)?;
+        let choices = (bytes - size).min(small_page() - 1).checked_div(step).unwrap_or(1);
+        // In steps of the golden ratio, so that blocks made one after another start far apart.
+        self.colour = self.colour.wrapping_add(0x9e37);
+        Some((step * (1 + ((u64::from(self.colour) * choices) >> 16)), bytes))
     }
 
     /// Makes room for one more block.
