@@ -1,6 +1,6 @@
 """Random convolutional networks, and a small model for each of TFLite Micro's other operators.
 
-Run it to rewrite the sample `keywords.tflite`.
+Run it to rewrite the samples `keywords.tflite` and `person.tflite`.
 """
 
 import math
@@ -195,6 +195,38 @@ class Network(Graph):
         output = self.like(x, batches, 1, width, depth)
         return self.add("MEAN", [x, self.ints(1)], output, "Reducer", keepDims=True)
 
+    def pointwise(self, x: int, count: int) -> int:
+        *rows, depth = self.shape(x)
+        inputs = [x, *self.filters(x, [count, 1, 1, depth], 0, self.choices.random() < 0.8)]
+        output = self.like(x, *rows, count)
+        return self.add("CONV_2D", inputs, output, "Conv2D", strideH=1, strideW=1)
+
+    def bottleneck(self, x: int) -> int:
+        pick = self.choices.choice
+        sizes = pick([12, 18, 24, 32, 48]), pick([3, 3, 5]), pick([1, 2])
+        return self.inverted(x, *sizes, is_explicit=pick([False, True]))
+
+    def inverted(self, x: int, count: int, size: int, stride: int, is_explicit: bool) -> int:
+        """MobileNetV2's block, with a PAD of its own if that `is_explicit`."""
+        y, (batches, height, width, depth) = self.pointwise(x, count), self.shape(x)
+        if is_explicit:
+            pads = self.ints([0, 0], [size // 2] * 2, [size // 2] * 2, [0, 0])
+            padded = self.like(y, batches, height + size - 1, width + size - 1, count)
+            y = self.add("PAD", [y, pads], padded)
+        options = {"padding": int(is_explicit), "strideH": stride, "strideW": stride}
+        output = self.like(y, batches, -(-height // stride), -(-width // stride), count)
+        inputs = [y, *self.filters(y, [1, size, size, count], 3)]
+        y = self.add(
+            "DEPTHWISE_CONV_2D", inputs, output, "DepthwiseConv2D", depthMultiplier=1, **options
+        )
+        y = self.pointwise(y, depth)
+        return self.add("ADD", [x, y], self.like(x), "Add") if stride == 1 else y
+
+    def turned(self, x: int) -> int:
+        order = [0, *self.choices.choice([(2, 1, 3), (2, 3, 1)])]
+        output = self.like(x, *(self.shape(x)[axis] for axis in order))
+        return self.add("TRANSPOSE", [x, self.ints(*order)], output)
+
     def transposed(self, x: int) -> int:
         batches, height, width, depth = self.shape(x)
         count, stride = self.choices.choice([1, 2, 4]), self.choices.choice([1, 2])
@@ -224,6 +256,37 @@ def network(seed: int) -> bytes:
             x = pick(layers)(x)
             made.append(x)
     net.table.outputs = sorted({x, pick(made) if net.choices.random() < 0.2 else x})
+    return saved(net.model)
+
+
+def vision(seed: int) -> bytes:
+    """Wide layers on a large image, which splitting shrinks. An inner tensor is an output too."""
+    net = Network(seed, ["int8", "float32", "int8", "int16", "int8"][seed % 5])
+    pick = net.choices.choice
+    x = net.start(1, pick([17, 24, 32, 41]), pick([12, 16, 23]), pick([1, 3, 4]))
+    layers: list[Callable[[int], int]] = [net.bottleneck, net.convolution, net.depthwise] * 3
+    layers += [net.pool, net.pool, net.binary, net.unary, net.pad, net.convert, net.branches]
+    made = [net.turned(x) if seed % 7 == 0 else x]
+    made.append(net.pointwise(made[0], pick([4, 8, 16])))
+    for _ in range(pick([1, 2, 3, 5])):
+        made.append(pick(layers)(made[-1]))
+    inner = net.pointwise(made[-1], 2)
+    net.table.outputs = [inner, net.mean(inner), *pick([[], [], [], [pick(made[1:])]])]
+    return saved(net.model)
+
+
+def person() -> bytes:
+    """A small image classifier with random weights: 96 by 96 pixels in, 2 scores out."""
+    net = Network(0, "int8")
+    x = net.start(1, 96, 96, 3)
+    net.table.tensors[x].name = "image"
+    inputs = [x, *net.filters(x, [8, 3, 3, 3], 0)]
+    x = net.add("CONV_2D", inputs, net.like(x, 1, 48, 48, 8), "Conv2D", strideH=2, strideW=2)
+    for stride in (2, 1, 2):
+        x = net.inverted(x, 48, 3, stride, is_explicit=False)
+    inputs = [x, *net.filters(x, [2, 12 * 12 * 8], 0, per_channel=False)]
+    x = net.add("FULLY_CONNECTED", inputs, net.like(x, 1, 2), "FullyConnected")
+    net.table.tensors[x].name = "scores"
     return saved(net.model)
 
 
@@ -305,3 +368,4 @@ def others() -> Iterator[tuple[str, bytes]]:
 
 if __name__ == "__main__":
     SAMPLE.with_name("keywords.tflite").write_bytes(keywords())
+    SAMPLE.with_name("person.tflite").write_bytes(person())

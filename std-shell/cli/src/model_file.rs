@@ -23,6 +23,24 @@ impl ModelKind {
     }
 }
 
+/// What to call a model in a format that is not read.
+pub fn foreign_format(path: &Path, start: &[u8]) -> Option<&'static str> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    Some(match (start, extension.to_str()) {
+        _ if tflite::is_model(start) => return None,
+        ([_, _, _, _, b'E', b'T', b'0'..=b'9', b'0'..=b'9', ..], _) if start[3] == 0 => {
+            "an ExecuTorch program"
+        }
+        ([_, _, _, 0, b'O', b'R', b'T', b'M', ..], _) => "a model in ONNX Runtime's own format",
+        ([b'G', b'G', b'U', b'F', _, 0, ..], _) => "a GGUF model",
+        ([0x89, b'H', b'D', b'F', ..], _) | ([b'P', b'K', ..], Some("keras")) => {
+            "an HDF5 or Keras file"
+        }
+        ([b'P', b'K', ..], Some("pt" | "pth" | "pt2")) => "a PyTorch archive",
+        _ => return None,
+    })
+}
+
 /// A pipe is not looked into, since it can be read only once.
 pub fn is_model(path: &Path) -> bool {
     let mut start = Vec::new();
@@ -30,5 +48,5 @@ pub fn is_model(path: &Path) -> bool {
         // Whoever opens it next reports the error.
         let _ = File::open(path).and_then(|file| file.take(8).read_to_end(&mut start));
     }
-    ModelKind::of(path, &start).is_some()
+    ModelKind::of(path, &start).is_some() || foreign_format(path, &start).is_some()
 }

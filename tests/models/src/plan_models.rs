@@ -1,6 +1,6 @@
 //! The readers of `.tflite` and `.onnx`: they never panic, and what they accept can be planned.
 
-use tenure::plan::tflite::{self, Kernels, Runtime, Target};
+use tenure::plan::tflite::{self, Kernels, Runtime, SplitOptions, Target};
 use tenure::plan::{Export, Lifetimes, Search, onnx};
 
 use crate::script::Script;
@@ -32,7 +32,10 @@ pub fn run(bytes: &[u8]) {
     check_tflite(bytes);
     check_onnx(bytes, onnx::Options::new());
     check_tflite(&damaged(TFLITE, &mut script));
-    check_tflite(&damaged(KEYWORDS, &mut script));
+    let keywords = damaged(KEYWORDS, &mut script);
+    check_tflite(&keywords);
+    check_rewrites(&keywords);
+    check_rewrites(bytes);
     let (batch, width) = (script.size(4), script.size(6));
     check_onnx(
         &damaged(OPERATORS, &mut script),
@@ -75,6 +78,24 @@ fn check_tflite(file: &[u8]) {
         assert_eq!(again.problem(runtime).unwrap().0, problem);
         let [before, after] = [&model, &again].map(|model| model.arena(runtime).unwrap().bytes);
         assert!(after <= before || runtime.kernels == Some(Kernels::CmsisNn));
+    }
+}
+
+/// A rewritten model can be read again, and a split one needs the smaller arena that it claims.
+fn check_rewrites(file: &[u8]) {
+    let Ok(model) = tflite::Model::read(file) else { return };
+    let _ = (model.refusal(), model.registrations());
+    if let Ok(Some(integer)) = model.with_integer_io() {
+        let _ = tflite::Model::read(&integer);
+    }
+    let (runtime, mut options) = (Runtime::default(), SplitOptions::default());
+    options.is_quick = true;
+    let Ok(before) = model.arena(runtime) else { return };
+    if let Ok(Some(split)) = model.split(runtime, options, before.bytes, || {}) {
+        let again = tflite::Model::read(&split.file).expect("a split model");
+        assert_eq!((again.doubt(), again.refusal()), (None, None));
+        assert_eq!(again.arena(runtime).unwrap(), split.arena);
+        assert!(split.arena.bytes < before.bytes && split.extra_work <= options.extra_work);
     }
 }
 

@@ -10,6 +10,7 @@ use tenure::plan::tflite::{ArenaSize, Kernels, Model, Target};
 use super::arguments::Arguments;
 use super::bindings::option;
 use super::micro::Outcome;
+use super::rewrite::{Rewritten, advise};
 use super::summary::exactly;
 use crate::output::Answer;
 
@@ -54,20 +55,35 @@ pub fn add_size(arena: &ArenaSize, answer: &mut Answer) -> Result<()> {
     Ok(())
 }
 
+pub fn add_refusal(model: &Model, answer: &mut Answer) -> Result<()> {
+    let refusal = model.refusal();
+    if let Some(refusal) = &refusal {
+        writeln!(answer.text, "The model cannot run. {refusal}.")?;
+    }
+    answer.json["cannot_run"] = json!(refusal);
+    Ok(())
+}
+
+/// `original` is the file before it was `rewritten` to `model`.
 pub fn add_outcome(
     model: &Model,
+    (original, rewritten): (&[u8], Option<&Rewritten>),
     outcome: &Outcome,
     arguments: &Arguments,
     answer: &mut Answer,
 ) -> Result<()> {
     let (runtime, Outcome { embedding, assumed, arena }) = (arguments.micro.runtime(), outcome);
     add_size(arena, answer)?;
-    let Answer { text, json } = answer;
-    let before = model.arena(arena.runtime)?.bytes;
+    let before = Model::read(original)?.arena(arena.runtime)?.bytes;
     if before != arena.bytes {
-        writeln!(text, "before       {}", exactly(before))?;
+        writeln!(answer.text, "before       {}", exactly(before))?;
     }
-    writeln!(text)?;
+    if let Some(rewritten) = rewritten {
+        rewritten.describe(original, outcome, &arguments.micro, answer)?;
+    }
+    writeln!(answer.text)?;
+    add_refusal(model, answer)?;
+    let Answer { text, json } = answer;
     json["arena_bytes_before"] = before.into();
     json["kernels"] = json!(assumed.map(|kernels| kernels.to_string()));
     json["reason"] = json!(embedding.reason);
@@ -98,7 +114,11 @@ pub fn add_outcome(
         }
         None => {}
     }
-    if runtime.kernels.is_none() && assumed.is_none() && model.doubt().is_none() {
+    if runtime.kernels.is_none()
+        && !arguments.micro.split
+        && assumed.is_none()
+        && model.doubt().is_none()
+    {
         for kernels in [Kernels::Reference, Kernels::CmsisNn] {
             let other = Outcome::with_kernels(model, runtime, kernels)?.arena.bytes;
             match arena.bytes.saturating_sub(other) {
@@ -111,7 +131,7 @@ pub fn add_outcome(
             json["arena_bytes_with"][kernels.to_string()] = other.into();
         }
     }
-    Ok(())
+    advise(model, arena, &arguments.micro, answer)
 }
 
 /// Names the inputs whose open dimensions were given no value.

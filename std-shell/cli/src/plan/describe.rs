@@ -56,10 +56,11 @@ fn of_tflite(name: &str, file: &[u8]) -> Result<Answer> {
     answer.json["has_plan"] = model.has_plan().into();
     answer.json["kernels"] = json!(model.kernels().map(|kernels| kernels.to_string()));
     arena::add_size(&micro::arena_of(&model, Runtime::default())?, &mut answer)?;
+    arena::add_refusal(&model, &mut answer)?;
     Ok(answer)
 }
 
-fn add_ends(network: &Network, role: &str, ends: &[usize], answer: &mut Answer) -> Result<()> {
+pub fn add_ends(network: &Network, role: &str, ends: &[usize], answer: &mut Answer) -> Result<()> {
     let mut rows = Vec::new();
     for tensor in ends.iter().map(|&end| &network.tensors[end]) {
         let (name, dtype, shape, open) =

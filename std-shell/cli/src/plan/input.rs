@@ -11,7 +11,7 @@ use tenure::plan::{Alias, Lifetimes, Network, Problem, tflite};
 use tenure::trace::{self, TraceError};
 
 use super::arguments::Arguments;
-use crate::model_file::ModelKind;
+use crate::model_file::{ModelKind, foreign_format};
 use crate::workload;
 
 /// Enough to hold a header and what may stand above it.
@@ -38,6 +38,9 @@ impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         let (file, mut bytes) = (File::open(path)?, Vec::new());
         (&file).take(START).read_to_end(&mut bytes)?;
+        if let Some(format) = foreign_format(path, &bytes) {
+            bail!("it is {format}, which Tenure does not read; convert it to .tflite or .onnx");
+        }
         let model = match ModelKind::of(path, &bytes) {
             Some(ModelKind::Tflite) => Self::Tflite,
             Some(ModelKind::Onnx) => Self::Onnx,
@@ -58,7 +61,7 @@ impl Source {
     pub fn buffers(&self, model: Option<&tflite::Model>, arguments: &Arguments) -> Result<Buffers> {
         ensure!(
             arguments.micro.is_empty() || model.is_some(),
-            "--kernels, --target and --arena need a .tflite model"
+            "--split, --integer-io, --kernels, --target and --arena need a .tflite model"
         );
         match (self, model) {
             (_, Some(model)) if arguments.in_place => Ok(Buffers {

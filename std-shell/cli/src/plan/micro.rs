@@ -1,7 +1,7 @@
 //! What `tenure plan` does for TFLite Micro: its options, and the model that would be flashed.
 
 use anyhow::{Result, ensure};
-use tenure::plan::tflite::{self, ArenaSize, Embedding, Model, Runtime};
+use tenure::plan::tflite::{self, ArenaSize, Embedding, Model, Runtime, SplitOptions};
 use tenure::plan::{Plan, Planner};
 
 use crate::output::parse_size;
@@ -21,6 +21,21 @@ pub struct Options {
     /// Fail if the interpreter needs a larger arena than this.
     #[arg(long, value_name = "SIZE", value_parser = parse_size, conflicts_with_all = ["in_place", "banks"])]
     pub arena: Option<u64>,
+    /// Run the widest layers a piece at a time. With --arena, only as far as it takes to fit.
+    #[arg(long, conflicts_with_all = ["in_place", "banks", "capacity", "align"])]
+    pub split: bool,
+    /// The most arithmetic that --split may add; with 0 nothing is computed twice [default: 10]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, requires = "split")]
+    extra_work: Option<f64>,
+    /// Drop a leading QUANTIZE and a trailing DEQUANTIZE, so that the model takes and gives integers.
+    #[arg(long, conflicts_with_all = ["in_place", "banks"])]
+    pub integer_io: bool,
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    let percent = percent.filter(|percent| (0.0..=1000.0).contains(percent));
+    percent.ok_or_else(|| "write a percentage from 0 to 1000".to_owned())
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -44,7 +59,19 @@ enum Target {
 
 impl Options {
     pub fn is_empty(&self) -> bool {
-        self.kernels.is_none() && self.target.is_none() && self.arena.is_none()
+        self.kernels.is_none() && self.target.is_none() && self.arena.is_none() && !self.rewrites()
+    }
+
+    /// Whether the graph is to be changed.
+    pub fn rewrites(&self) -> bool {
+        self.split || self.integer_io
+    }
+
+    pub fn for_splitting(&self) -> SplitOptions {
+        let mut options = SplitOptions::default();
+        (options.extra_work, options.arena) =
+            (self.extra_work.unwrap_or(options.extra_work), self.arena);
+        options
     }
 
     pub fn runtime(&self) -> Runtime {
@@ -84,19 +111,25 @@ impl Outcome {
         kernels: tflite::Kernels,
     ) -> Result<Self> {
         runtime.kernels = Some(kernels);
-        let plan =
-            Planner::new().threads(1).work_limit(WORK / 5).solve(&model.problem(runtime)?.0)?;
+        Self::searched(model, runtime, WORK / 5)
+    }
+
+    pub fn searched(model: &Model, runtime: Runtime, work: u64) -> Result<Self> {
+        let plan = Planner::new().threads(1).work_limit(work).solve(&model.problem(runtime)?.0)?;
         Self::of(model, runtime, &plan)
     }
 
-    pub fn check(&self, most: u64) -> Result<()> {
+    pub fn check(&self, most: u64, was_split: bool) -> Result<()> {
         let ArenaSize { bytes, tensors, peak_operator, unknown, .. } = &self.arena;
         let least = if unknown.is_empty() { "" } else { "at least " };
         let peak = peak_operator
             .as_ref()
             .map_or(String::new(), |peak| format!(", with the peak at {peak}"));
-        let advice =
-            if self.arena.runtime.kernels.is_none() { ". --kernels may lower it" } else { "" };
+        let advice = match (self.arena.runtime.kernels, was_split) {
+            (None, _) => ". --kernels may lower it",
+            (_, false) => ". --split may lower it",
+            _ => "",
+        };
         ensure!(
             *bytes <= most,
             "an arena of {most} bytes is too small: the model needs {least}{bytes}, \

@@ -6,6 +6,7 @@ mod bindings;
 mod describe;
 mod input;
 mod micro;
+mod rewrite;
 mod summary;
 mod target;
 mod watch;
@@ -13,7 +14,7 @@ mod watch;
 use std::fmt::Write;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tenure::plan::tflite::Model;
 use tenure::plan::{ModelError, Planner, place_in_banks};
 
@@ -22,6 +23,7 @@ pub use arguments::Arguments;
 pub use describe::describe;
 use input::Source;
 use micro::Outcome;
+use rewrite::Rewritten;
 use target::{Planned, Target};
 use watch::Watch;
 
@@ -44,14 +46,22 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
     let mut source =
         Source::open(&arguments.input).with_context(|| format!("cannot open {name}"))?;
     let target = Target::choose(arguments, &source)?;
+    let (mut rewritten, mut moved) = (None, 0);
     if let Source::Tflite(file) = &mut source {
+        let len = file.len();
         arguments.bindings.reshape(file).with_context(|| name.clone())?;
+        moved = file.len() - len;
+        rewritten = Rewritten::of(file, &arguments.micro).with_context(|| name.clone())?;
     }
-    let model = match &source {
-        Source::Tflite(file) => Some(Model::read(file).with_context(|| name.clone())?),
-        _ => None,
-    };
-    let buffers = source.buffers(model.as_ref(), arguments).with_context(|| name.clone())?;
+    let original = if let Source::Tflite(file) = &source { Some(&file[..]) } else { None };
+    let file = rewritten.as_ref().map(|it| &it.file[..]).or(original);
+    let model = file.map(Model::read).transpose().with_context(|| name.clone())?;
+    if let Some(refusal) = arguments.micro.arena.and(model.as_ref()).and_then(Model::refusal) {
+        bail!("{name} cannot run in any arena. {refusal}");
+    }
+    let mut buffers = source.buffers(model.as_ref(), arguments).with_context(|| name.clone())?;
+    // Generated code finds the weights in the user's file, in front of which new shapes were put.
+    buffers.network.iter_mut().for_each(|network| network.count_data_from(moved));
 
     let mut watch = Watch::start()?;
     let start = Instant::now();
@@ -70,7 +80,7 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
     let banks =
         if sizes.is_empty() { Vec::new() } else { place_in_banks(&buffers.problem, &sizes)? };
     let writes_model = target.as_ref().map(Target::is_model);
-    let outcome = match &model {
+    let mut outcome = match &model {
         Some(model) if !arguments.in_place && banks.is_empty() => {
             match Outcome::of(model, arguments.micro.runtime(), &plan) {
                 // A plan for kernels of one's own does not depend on the interpreter's limits.
@@ -89,12 +99,15 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
         }
         _ => None,
     };
+    if let (Some(rewritten), Some(outcome)) = (&rewritten, &mut outcome) {
+        rewritten.credit(outcome);
+    }
     let carried = outcome.as_ref().and_then(|outcome| outcome.embedding.kept_height);
     let carried = if writes_model == Some(false) { None } else { carried };
     let mut answer = summary::summary(&name, &buffers, (&plan, carried), seconds, was_interrupted)?;
-    if let (Some(model), Some(outcome)) = (&model, &outcome) {
+    if let (Some(model), Some(original), Some(outcome)) = (&model, original, &outcome) {
         if let Some(most) = arguments.micro.arena {
-            outcome.check(most).with_context(|| name.clone())?;
+            outcome.check(most, arguments.micro.split).with_context(|| name.clone())?;
         }
         if writes_model == Some(false) {
             arena::add_size(&outcome.arena, &mut answer)?;
@@ -103,7 +116,13 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
                 writeln!(answer.text, "This plan may not suit the model's kernels: {doubt}.")?;
             }
         } else {
-            arena::add_outcome(model, outcome, arguments, &mut answer)?;
+            arena::add_outcome(
+                model,
+                (original, rewritten.as_ref()),
+                outcome,
+                arguments,
+                &mut answer,
+            )?;
         }
     }
     if let Some(network) = &buffers.network {

@@ -62,6 +62,10 @@ impl<'a> Target<'a> {
             "--banks is for .rs and .h files; TFLite Micro keeps all tensors in one arena"
         );
         let target = Self { input: &arguments.input, path, format };
+        ensure!(
+            target.is_model() || !arguments.micro.rewrites(),
+            "--split and --integer-io change the model, so write it as .tflite or .cc"
+        );
         if target.is_model() {
             ensure!(
                 matches!(source, Source::Tflite(_)),

@@ -76,6 +76,28 @@ fn an_arena_that_is_too_small_is_refused_and_a_capacity_is_not_taken_for_one() {
 }
 
 #[test]
+fn splitting_is_offered_and_gives_the_same_file_each_time() {
+    let folder = Folder::with("in.tflite", sample("person.tflite"));
+    let bytes = |report: &Value, key: &str| report[key].as_u64().unwrap();
+    let whole = folder.plan("in.tflite --kernels cmsis-nn");
+    assert!(2 * bytes(&whole, "arena_bytes_split") < bytes(&whole, "arena_bytes"));
+    let split = folder.plan("in.tflite --kernels cmsis-nn --split -o first.tflite");
+    assert!(bytes(&split, "arena_bytes") <= bytes(&whole, "arena_bytes_split"));
+    let text = tenure(&folder, "plan in.tflite --kernels cmsis-nn --split -o second.tflite");
+    assert!(text.contains("AddConcatenation()"), "{text}");
+    let [first, second] =
+        ["first", "second"].map(|it| fs::read(folder.path(&format!("{it}.tflite"))).unwrap());
+    assert!(first == second);
+    assert_eq!(folder.plan("first.tflite")["arena_bytes"], split["arena_bytes"]);
+    folder.refuses("in.tflite --split -o plan.rs", &["write it as .tflite or .cc"]);
+}
+
+#[test]
+fn a_format_that_is_not_read_is_named() {
+    Folder::with("model.pte", b"\x1c\0\0\0ET12eh00").refuses("model.pte", &["ExecuTorch"]);
+}
+
+#[test]
 fn a_stored_plan_keeps_its_kernels_and_gives_way_to_others() {
     let stored = sample("keywords-planned.tflite");
     assert_eq!(Model::read(&stored).unwrap().kernels(), Some(Kernels::Reference));

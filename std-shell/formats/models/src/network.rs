@@ -49,3 +49,13 @@ pub struct NetworkOperator {
     /// The tensors that it writes.
     pub(crate) outputs: Vec<usize>,
 }
+
+impl Network {
+    /// Makes the places of constants count from `start`. A model that was rewritten ends with the
+    /// original file, so this gives their places in that.
+    pub fn count_data_from(&mut self, start: usize) {
+        for data in self.tensors.iter_mut().filter_map(|tensor| tensor.data.as_mut()) {
+            *data = data.start.saturating_sub(start)..data.end.saturating_sub(start);
+        }
+    }
+}

@@ -18,9 +18,11 @@ mod file;
 mod graph;
 mod model;
 mod runtime;
+mod split;
 
 pub use model::{Model, is_model};
 pub use runtime::{ArenaSize, Embedding, Kernels, Runtime, Target};
+pub use split::{Split, SplitOptions};
 
 /// TFLite Micro rounds every size and offset up to this.
 const ALIGNMENT: u64 = 16;

@@ -27,6 +27,9 @@ pub(crate) struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
+    /// Stands in for the table of something that is not in a file yet.
+    pub(crate) const EMPTY: Self = Self { file: &[], position: 0, fields: &[] };
+
     pub(crate) fn root(file: &'a [u8]) -> Result<Self> {
         Self::behind(file, 0)
     }
@@ -49,8 +52,12 @@ impl<'a> Table<'a> {
         if distance == 0 { None } else { Some(self.position + usize::from(distance)) }
     }
 
+    pub(crate) fn has(&self, field: usize) -> bool {
+        self.place(field).is_some()
+    }
+
     pub(crate) fn has_fields_from(&self, field: usize) -> bool {
-        (field..self.fields.len()).any(|field| self.place(field).is_some())
+        (field..self.fields.len()).any(|field| self.has(field))
     }
 
     /// Where a field that is a table, a vector or a string lies.

@@ -1,25 +1,29 @@
 //! The entries of a model's metadata that bear on its memory.
 
-use std::ops::Range;
-
 use super::flatbuffer::Table;
 use super::schema::{buffer, metadata, model};
 use crate::ModelError;
 use crate::tflite::runtime::Kernels;
 
 /// TFLite Micro's own entry: three words, then an offset or -1 for each tensor.
-pub(crate) const PLAN: &[u8] = b"OfflineMemoryAllocation";
+const PLAN: &str = "OfflineMemoryAllocation";
 /// Ours: the version of the entry, a space, and the kernels that the plan assumes.
-pub(crate) const KERNELS: &[u8] = b"TenureKernels";
+const KERNELS: &str = "TenureKernels";
 
-pub(crate) fn kernels_entry(kernels: Kernels) -> Vec<u8> {
+fn kernels_entry(kernels: Kernels) -> Vec<u8> {
     format!("1 {kernels}").into_bytes()
 }
 
 /// An offset for each of a graph's tensors, or `None` where the interpreter is left to choose.
 pub(crate) type Offsets = Vec<Option<u64>>;
 
-pub(crate) fn plan_entry(offsets: &Offsets) -> Vec<u8> {
+/// The names and contents of the entries for a plan.
+pub(crate) fn entries(offsets: &Offsets, kernels: Option<Kernels>) -> Vec<(&'static str, Vec<u8>)> {
+    let kernels = kernels.map(|it| (KERNELS, kernels_entry(it)));
+    [(PLAN, plan_entry(offsets))].into_iter().chain(kernels).collect()
+}
+
+fn plan_entry(offsets: &Offsets) -> Vec<u8> {
     // The format's version, and the number of the subgraph, which the interpreter ignores.
     let head = [1, 0, offsets.len() as i32];
     let places = offsets.iter().map(|offset| offset.map_or(-1, |offset| offset as i32));
@@ -30,8 +34,6 @@ pub(crate) fn plan_entry(offsets: &Offsets) -> Vec<u8> {
 pub(crate) struct Metadata {
     /// The plan that the file carries, if that places anything.
     pub(crate) plan: Option<Offsets>,
-    /// Where its offsets lie in the file.
-    pub(crate) plan_place: Range<usize>,
     /// Whether the file has a plan that the interpreter would refuse or misread.
     pub(crate) has_broken_plan: bool,
     pub(crate) kernels: Option<Kernels>,
@@ -51,8 +53,8 @@ impl Metadata {
             };
             match entry.bytes(metadata::NAME)? {
                 // The interpreter takes the last.
-                PLAN => plan = Some(data()?),
-                KERNELS => kernels = data()?,
+                name if name == PLAN.as_bytes() => plan = Some(data()?),
+                name if name == KERNELS.as_bytes() => kernels = data()?,
                 name => {
                     found.has_compressed_tensors |= name == b"COMPRESSION_METADATA";
                     found.others.push(entry.position);
@@ -60,13 +62,11 @@ impl Metadata {
             }
         }
         let Some(place) = plan else { return Ok(found) };
-        let words =
-            root.file()[place.clone()].as_chunks().0.iter().copied().map(i32::from_le_bytes);
+        let words = root.file()[place].as_chunks().0.iter().copied().map(i32::from_le_bytes);
         match words.collect::<Vec<_>>().get(2..3 + tensors) {
             Some([count, offsets @ ..])
                 if *count as usize == tensors && offsets.iter().all(|&it| it >= -1) =>
             {
-                found.plan_place = place.start + 12..place.start + 12 + 4 * tensors;
                 if offsets.iter().any(|&offset| offset >= 0) {
                     found.plan =
                         Some(offsets.iter().map(|&offset| offset.try_into().ok()).collect());

@@ -1,16 +1,31 @@
 //! The numbers of the fields and types that are used, from TFLite's `schema.fbs`.
 
+/// What a table's field holds. A `LAYOUT` has one for each field, so that a table can be copied.
+#[derive(Clone, Copy)]
+pub(crate) enum Field {
+    Byte,
+    Word,
+    Long,
+    /// The offset of a table, a vector or a string.
+    Link,
+}
+
 pub(crate) mod model {
+    use super::Field::{self, *};
+
+    pub(crate) const LAYOUT: &[Field] = &[Word, Link, Link, Link, Link, Link, Link, Link];
     pub(crate) const VERSION: usize = 0;
     pub(crate) const OPERATOR_CODES: usize = 1;
     pub(crate) const SUBGRAPHS: usize = 2;
     pub(crate) const BUFFERS: usize = 4;
     pub(crate) const METADATA: usize = 6;
-    /// The number of fields that are known. All but the version are offsets.
-    pub(crate) const FIELDS: usize = 8;
+    pub(crate) const SIGNATURES: usize = 7;
 }
 
 pub(crate) mod subgraph {
+    use super::Field::{self, *};
+
+    pub(crate) const LAYOUT: &[Field] = &[Link, Link, Link, Link, Link, Word];
     pub(crate) const TENSORS: usize = 0;
     pub(crate) const INPUTS: usize = 1;
     pub(crate) const OUTPUTS: usize = 2;
@@ -18,12 +33,17 @@ pub(crate) mod subgraph {
 }
 
 pub(crate) mod tensor {
+    use super::Field::{self, *};
+
+    pub(crate) const LAYOUT: &[Field] =
+        &[Link, Byte, Word, Link, Link, Byte, Link, Link, Byte, Link, Word];
     pub(crate) const SHAPE: usize = 0;
     pub(crate) const TYPE: usize = 1;
     pub(crate) const BUFFER: usize = 2;
     pub(crate) const NAME: usize = 3;
     pub(crate) const QUANTIZATION: usize = 4;
     pub(crate) const IS_VARIABLE: usize = 5;
+    pub(crate) const SPARSITY: usize = 6;
     pub(crate) const SHAPE_SIGNATURE: usize = 7;
     pub(crate) const EXTERNAL_BUFFER: usize = 10;
 }
@@ -31,14 +51,44 @@ pub(crate) mod tensor {
 pub(crate) mod quantization {
     pub(crate) const SCALE: usize = 2;
     pub(crate) const ZERO_POINT: usize = 3;
+    pub(crate) const AXIS: usize = 6;
 }
 
 pub(crate) mod operator {
+    use super::Field::{self, *};
+
+    pub(crate) const LAYOUT: &[Field] =
+        &[Word, Link, Link, Byte, Link, Link, Byte, Link, Link, Long, Long, Byte, Link, Word];
     pub(crate) const CODE_INDEX: usize = 0;
     pub(crate) const INPUTS: usize = 1;
     pub(crate) const OUTPUTS: usize = 2;
+    pub(crate) const OPTIONS_TYPE: usize = 3;
     pub(crate) const OPTIONS: usize = 4;
+    pub(crate) const INTERMEDIATES: usize = 8;
     pub(crate) const LARGE_OPTIONS_OFFSET: usize = 9;
+}
+
+/// The layouts of the options that are changed.
+pub(crate) mod options {
+    use super::Field::{self, *};
+
+    pub(crate) const CONVOLUTION: &[Field] = &[Byte, Word, Word, Byte, Word, Word, Byte];
+    pub(crate) const DEPTHWISE: &[Field] = &[Byte, Word, Word, Word, Byte, Word, Word];
+    pub(crate) const POOL: &[Field] = &[Byte, Word, Word, Word, Word, Byte];
+    pub(crate) const CONCATENATION: &[Field] = &[Word, Byte];
+    pub(crate) const CONCATENATION_TYPE: u8 = 10;
+}
+
+pub(crate) mod signature {
+    use super::Field::{self, *};
+
+    pub(crate) const LAYOUT: &[Field] = &[Link, Link, Link, Link, Word];
+    pub(crate) const INPUTS: usize = 0;
+    pub(crate) const OUTPUTS: usize = 1;
+    pub(crate) const SUBGRAPH: usize = 4;
+    /// One of its inputs or outputs.
+    pub(crate) const END_LAYOUT: &[Field] = &[Link, Word];
+    pub(crate) const END_TENSOR: usize = 1;
 }
 
 pub(crate) mod operator_code {

@@ -33,7 +33,8 @@ _Alignas({ALIGNMENT})
         writeln!(out, "}};")
     }
 
-    /// Writes the header for [that array](Self::write_array), with the size of `arena`.
+    /// Writes the header for [that array](Self::write_array), with the size of `arena`. For C++
+    /// it has `<prefix>_add_operators(resolver)`, which makes the [registrations](Self::registrations).
     ///
     /// # Errors
     /// Those of `out`.
@@ -82,8 +83,30 @@ extern \"C\"
 extern
 #endif
 const unsigned char {lower}_data[{upper}_DATA_SIZE];
+"
+        )?;
+        self.write_resolver(&mut out, &upper)?;
+        writeln!(out, "\n#endif")
+    }
 
-#endif"
-        )
+    /// A template, so that the header needs none of TFLite Micro's.
+    fn write_resolver(&self, mut out: impl Write, upper: &str) -> io::Result<()> {
+        let (registrations, lower) = (self.registrations(), upper.to_ascii_lowercase());
+        let (count, methods) = (registrations.len(), registrations.values().flatten());
+        writeln!(out, "/* The size for a tflite::MicroMutableOpResolver. */")?;
+        writeln!(out, "#define {upper}_RESOLVER_SIZE {count}u\n\n#ifdef __cplusplus")?;
+        writeln!(out, "/* Registers the model's operators, and returns whether that worked. */")?;
+        if let lacking @ 1.. = count - methods.clone().count() {
+            writeln!(
+                out,
+                "/* TFLite Micro lacks {lacking} of them, which you must add yourself. */"
+            )?;
+        }
+        writeln!(out, "extern \"C++\" template <typename Resolver>")?;
+        writeln!(out, "bool {lower}_add_operators(Resolver& resolver) {{")?;
+        for method in methods {
+            writeln!(out, "    if (resolver.{method}() != 0) return false;")?;
+        }
+        writeln!(out, "    return true;\n}}\n#endif")
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{Storage, Tensor};
 use crate::model::Reuse;
-use crate::tflite::file::schema::{quantization, tensor};
 use crate::tflite::{Model, Runtime};
 use crate::{ModelError, Network, NetworkOperator, NetworkTensor};
 
@@ -11,9 +10,9 @@ impl Model<'_> {
     /// of `runtime`.
     ///
     /// # Errors
-    /// As for `problem`, and [`ModelError::Damaged`].
+    /// As for `problem`.
     pub fn network(&self, runtime: Runtime) -> Result<Network, ModelError> {
-        self.network_with(&self.buffers(runtime)?.rows)
+        Ok(self.network_with(&self.buffers(runtime)?.rows))
     }
 
     /// The same, with the buffers of [`Lifetimes::in_place`](crate::Lifetimes::in_place).
@@ -21,10 +20,10 @@ impl Model<'_> {
     /// # Errors
     /// As for [`network`](Self::network).
     pub fn network_in_place(&self) -> Result<Network, ModelError> {
-        self.network_with(&self.lifetimes().buffers(Reuse::ALL)?.rows)
+        Ok(self.network_with(&self.lifetimes().buffers(Reuse::ALL)?.rows))
     }
 
-    fn network_with(&self, rows: &[usize]) -> Result<Network, ModelError> {
+    fn network_with(&self, rows: &[usize]) -> Network {
         let tensors = self.graph.tensors.iter().zip(&self.schedule.planned);
         let tensors =
             tensors.map(|(tensor, planned)| described(tensor, planned.map(|it| rows[it])));
@@ -37,27 +36,21 @@ impl Model<'_> {
         }
         let main = &self.graph.subgraphs[0];
         let (inputs, outputs) = (main.inputs.clone(), main.outputs.clone());
-        Ok(Network { tensors: tensors.collect::<Result<_, _>>()?, operators, inputs, outputs })
+        Network { tensors: tensors.collect(), operators, inputs, outputs }
     }
 }
 
-fn described(tensor: &Tensor, buffer: Option<usize>) -> Result<NetworkTensor, ModelError> {
-    let mut first_scale = None;
-    if let Some(table) = tensor.table.table(tensor::QUANTIZATION)? {
-        let scales =
-            table.ints(quantization::SCALE)?.map(|bits| f32::from_bits(bits.cast_unsigned()));
-        first_scale = scales.zip(table.longs(quantization::ZERO_POINT)?).next();
-    }
-    Ok(NetworkTensor {
+fn described(tensor: &Tensor, buffer: Option<usize>) -> NetworkTensor {
+    NetworkTensor {
         name: tensor.name.clone(),
         dtype: tensor.kind.name(),
         shape: tensor.shape.clone(),
         open_dimensions: tensor.open.clone(),
-        quantization: if tensor.scales == 1 { first_scale } else { None },
+        quantization: tensor.quantization().filter(|_| tensor.scales == 1),
         buffer,
         data: match &tensor.storage {
             Storage::Constant(place) => Some(place.clone()),
             _ => None,
         },
-    })
+    }
 }

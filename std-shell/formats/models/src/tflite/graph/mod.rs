@@ -1,6 +1,8 @@
-//! The tensors and operators of a model, as its file lists them.
+//! The tensors and operators of a model: read from its file, changed, and written again.
 
 mod describe;
+mod edit;
+mod integer_io;
 pub(super) mod prepare;
 mod resize;
 pub(super) mod shapes;
@@ -20,7 +22,7 @@ use crate::model::Budget;
 type Result<T> = std::result::Result<T, ModelError>;
 
 /// The lists run through all subgraphs, as an embedded plan's does.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Graph<'a> {
     pub(crate) tensors: Vec<Tensor<'a>>,
     pub(crate) operators: Vec<Operator<'a>>,
@@ -29,6 +31,7 @@ pub(crate) struct Graph<'a> {
     pub(crate) has_absolute_offsets: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Subgraph {
     pub(crate) tensors: Range<usize>,
     pub(crate) operators: Range<usize>,
@@ -44,9 +47,27 @@ pub(crate) enum Storage {
     Constant(Range<usize>),
 }
 
+/// What a tensor has to do with its table in the file.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Origin {
+    /// It is that table.
+    Stored,
+    /// The same, with another shape.
+    Resized,
+    /// A new tensor in the arena, with that table's quantisation.
+    Piece,
+    /// Some of that constant's channels, `of` which it has so many along `axis`.
+    Channels { axis: usize, taken: Range<u64>, of: u64 },
+    /// A new constant, with no table.
+    Integers(Vec<i32>),
+}
+
 #[derive(Clone)]
 pub(crate) struct Tensor<'a> {
     pub(crate) table: Table<'a>,
+    /// The index by which the file's signatures know it.
+    pub(crate) id: Option<usize>,
+    pub(crate) origin: Origin,
     pub(crate) name: String,
     pub(crate) kind: Type,
     pub(crate) storage: Storage,
@@ -59,13 +80,18 @@ pub(crate) struct Tensor<'a> {
     pub(crate) scales: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct Operator<'a> {
+    pub(crate) table: Table<'a>,
     pub(crate) builtin: Builtin,
     pub(crate) name: String,
     /// An omitted one is `None`.
     pub(crate) inputs: Vec<Option<usize>>,
     pub(crate) outputs: Vec<usize>,
+    pub(crate) intermediates: Vec<usize>,
     pub(crate) options: Option<Table<'a>>,
+    /// Replaces the first of the options: a window's padding, or a concatenation's axis.
+    pub(crate) first_option: Option<u8>,
 }
 
 /// Saturates, so that an absurd shape is refused for its size.
@@ -110,6 +136,8 @@ impl<'a> Tensor<'a> {
             open: open.map(|(axis, _)| axis).collect(),
             shape: shape.map(|len| len.unsigned_abs().into()).collect(),
             table,
+            id: Some(index),
+            origin: Origin::Stored,
             name,
             storage,
             stretched,
@@ -122,6 +150,13 @@ impl<'a> Tensor<'a> {
         self.table.ints(tensor::SHAPE).is_ok_and(|mut shape| shape.any(|len| len == -1))
     }
 
+    /// Its first scale and zero point.
+    pub(crate) fn quantization(&self) -> Option<(f32, i64)> {
+        let table = self.table.table(tensor::QUANTIZATION).ok()??;
+        let scale = table.ints(quantization::SCALE).ok()?.next()?.cast_unsigned();
+        Some((f32::from_bits(scale), table.longs(quantization::ZERO_POINT).ok()?.next()?))
+    }
+
     pub(crate) fn elements(&self) -> u64 {
         product(&self.shape)
     }
@@ -132,6 +167,9 @@ impl<'a> Tensor<'a> {
 
     /// The values of a short constant of integers, such as a list of axes.
     pub(crate) fn values(&self) -> Option<Vec<i64>> {
+        if let Origin::Integers(values) = &self.origin {
+            return Some(values.iter().map(|&value| value.into()).collect());
+        }
         let Storage::Constant(place) = &self.storage else { return None };
         let bytes = &self.table.file()[place.clone()];
         match self.kind {
@@ -171,11 +209,16 @@ impl<'g, 'a> Call<'g, 'a> {
     }
 
     pub(crate) fn option(&self, field: usize, default: i32) -> Option<i32> {
-        self.operator.options.map_or(Some(default), |table| table.i32_or(field, default).ok())
+        match (self.operator.first_option, self.operator.options) {
+            (Some(first), _) if field == 0 => Some(first.into()),
+            (_, Some(table)) => table.i32_or(field, default).ok(),
+            _ => Some(default),
+        }
     }
 
     pub(crate) fn flag(&self, field: usize) -> bool {
-        self.operator.options.is_some_and(|table| table.u8(field).is_ok_and(|byte| byte != 0))
+        let first = self.operator.first_option.filter(|_| field == 0);
+        first.or_else(|| self.operator.options?.u8(field).ok()).is_some_and(|byte| byte != 0)
     }
 }
 
@@ -236,7 +279,18 @@ impl<'a> Graph<'a> {
         let outputs = self.listed(table, operator::OUTPUTS, own, budget)?;
         let outputs = outputs.into_iter().flatten().collect();
         let options = table.table(operator::OPTIONS)?;
-        self.operators.push(Operator { builtin, name, inputs, outputs, options });
+        let intermediates = self.listed(table, operator::INTERMEDIATES, own, budget)?;
+        let intermediates = intermediates.into_iter().flatten().collect();
+        self.operators.push(Operator {
+            table,
+            builtin,
+            name,
+            inputs,
+            outputs,
+            intermediates,
+            options,
+            first_option: None,
+        });
         Ok(())
     }
 

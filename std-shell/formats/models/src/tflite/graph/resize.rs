@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{Call, Storage, Tensor, shapes};
+use super::{Call, Graph, Origin, Storage, Tensor, shapes};
 use crate::ModelError;
 use crate::tflite::Model;
 use crate::tflite::file::builtin::Builtin::{SHAPE, SLICE, STRIDED_SLICE};
-use crate::tflite::file::schema::tensor;
+use crate::tflite::file::write;
 
 type Result<T> = std::result::Result<T, ModelError>;
 
@@ -16,7 +16,7 @@ fn refuse<T>(tensor: &Tensor, reason: &'static str) -> Result<T> {
 
 impl Model<'_> {
     /// The file with these shapes for the tensors of these names, and the shapes that follow from
-    /// them for the rest. A plan that it carried is switched off.
+    /// them for the rest. A plan that it carried is dropped.
     ///
     /// # Errors
     /// [`ModelError::NoSuchName`], or [`ModelError::BadTensor`] if a shape changes a dimension that
@@ -98,38 +98,18 @@ impl Model<'_> {
                 };
             }
         }
-        self.written_with(&tensors)
-    }
-
-    fn written_with(&self, tensors: &[Tensor]) -> Result<Vec<u8>> {
-        let mut file = self.root.file().to_vec();
-        for (new, old) in
-            tensors.iter().zip(&self.graph.tensors).filter(|(new, old)| new.shape != old.shape)
-        {
-            let place = old.table.span::<4>(tensor::SHAPE)?;
-            let dimensions =
-                new.shape.iter().map(|&len| i32::try_from(len).ok().filter(|&len| len > 0));
-            match dimensions.collect::<Option<Vec<_>>>() {
-                Some(shape) if 4 * shape.len() == place.len() => {
-                    file[place].copy_from_slice(
-                        &shape.iter().flat_map(|len| len.to_le_bytes()).collect::<Vec<_>>(),
-                    );
-                }
-                _ => return refuse(new, "would get a shape that the file cannot hold"),
+        for (new, old) in tensors.iter_mut().zip(&graph.tensors) {
+            if new.shape == old.shape {
+                continue;
             }
-        }
-        file[self.metadata.plan_place.clone()].fill(0xff);
-        // Two tensors may share the bytes of one shape.
-        let again = Model::read(&file)?;
-        match tensors
-            .iter()
-            .zip(&again.graph.tensors)
-            .find(|(wanted, got)| wanted.shape != got.shape)
-        {
-            Some((tensor, _)) => {
-                refuse(tensor, "shares its shape with a tensor that needs another")
+            let fits = new.shape.iter().all(|&len| (1..1 << 31).contains(&len));
+            if !fits || new.shape.len() != old.shape.len() {
+                return refuse(new, "would get a shape that the file cannot hold");
             }
-            None => Ok(file),
+            new.origin = Origin::Resized;
         }
+        let file = write::file(self, &Graph { tensors, ..graph.clone() }, &[])?;
+        Model::read(&file)?;
+        Ok(file)
     }
 }

@@ -1,5 +1,7 @@
 //! The geometry of convolutions and pools.
 
+use std::ops::Range;
+
 use super::Call;
 use crate::tflite::file::builtin::Builtin::{CONV_2D, DEPTHWISE_CONV_2D};
 
@@ -22,6 +24,29 @@ impl Axis {
         let covered = (output.checked_sub(1)? * stride).checked_add(reach)?;
         let padding = covered.saturating_sub(input) / 2;
         Some(Self { input, output, filter, stride, dilation, padding })
+    }
+
+    /// The padding before the input, and the output's length, if `SAME` is asked for on `input`.
+    pub(crate) fn with_same_padding(&self, input: u64) -> Option<(u64, u64)> {
+        let same = Self::new(input, [self.filter, self.stride, self.dilation], false)?;
+        Some((same.padding, same.output))
+    }
+
+    /// The places in the input and beyond it that the windows of these outputs cover.
+    pub(crate) fn covered(&self, outputs: &Range<u64>) -> Range<i64> {
+        let start = |at: u64| (at * self.stride) as i64 - self.padding as i64;
+        start(outputs.start)
+            ..start(outputs.end - 1) + ((self.filter - 1) * self.dilation + 1) as i64
+    }
+
+    /// How far they reach before the input, and after it.
+    pub(crate) fn overhang_of(&self, outputs: &Range<u64>) -> [u64; 2] {
+        let covered = self.covered(outputs);
+        [-covered.start, covered.end - self.input as i64].map(|len| len.max(0) as u64)
+    }
+
+    pub(crate) fn overhang(&self) -> [u64; 2] {
+        self.overhang_of(&(0..self.output))
     }
 
     /// The most by which the place of an output runs ahead of the first input that it reads, when

@@ -37,6 +37,17 @@ pub struct ArenaSize {
     pub unknown: Vec<String>,
 }
 
+impl ArenaSize {
+    fn margin(least: u64) -> u64 {
+        128 + least / 100
+    }
+
+    /// About the most that a model may need for its arena to be no larger than `bytes`.
+    pub(crate) fn without_margin(bytes: u64) -> u64 {
+        bytes.saturating_sub(Self::margin(bytes))
+    }
+}
+
 fn sum(terms: impl IntoIterator<Item = u64>) -> u64 {
     terms.into_iter().fold(0, u64::saturating_add)
 }
@@ -65,7 +76,9 @@ impl Model<'_> {
 
         // The allocators and the planner, then a record for each part of the model.
         let mut records = build.pick(124, 480) + resource_records;
-        records += subgraphs * build.pick(8, 24) + 3 * word * tensors + 8 * word * operators;
+        records += subgraphs * build.pick(8, 24)
+            + build.tensor_record() * tensors
+            + build.operator_record() * operators;
         let options = sum(needs.iter().map(|it| it.options.next_multiple_of(4)));
         let mut kernel_data = sum(needs.iter().map(|it| it.initial)) + options;
         records = padded(records + options) - options;
@@ -95,7 +108,7 @@ impl Model<'_> {
         let running = sum([head.bytes, variables, records, kernel_data]);
         let least = running.max(start);
         let unknown = self.unknown();
-        let margin = if unknown.is_empty() { 128 + least / 100 } else { 0 };
+        let margin = if unknown.is_empty() { ArenaSize::margin(least) } else { 0 };
         let bytes = padded(least.saturating_add(margin));
         Ok(ArenaSize {
             runtime,

@@ -6,7 +6,7 @@ use super::{Kernels, Runtime, kernels};
 use crate::ModelError;
 use crate::tflite::Model;
 use crate::tflite::file::metadata::{self, Offsets};
-use crate::tflite::file::rewrite;
+use crate::tflite::file::write;
 use crate::tflite::graph::Storage;
 
 /// A model to flash, and why it has the new plan or not.
@@ -74,15 +74,11 @@ impl Model<'_> {
                 Some(format!("TFLite Micro's own is as good, at {} bytes with scratch", own[0]))
             }
         };
-        let mut entries = Vec::new();
-        if has_plan {
-            entries.push((metadata::PLAN, metadata::plan_entry(&offsets)));
-            entries
-                .extend(runtime.kernels.map(|it| (metadata::KERNELS, metadata::kernels_entry(it))));
-        }
+        let entries =
+            if has_plan { metadata::entries(&offsets, runtime.kernels) } else { Vec::new() };
         Ok(Embedding {
             file: if changes {
-                rewrite::with_metadata(self, &entries)?
+                write::file(self, &self.graph, &entries)?
             } else {
                 self.root.file().to_vec()
             },
@@ -125,7 +121,12 @@ impl Model<'_> {
     }
 
     /// Why no plan can go in, however good.
-    fn obstacle(&self, runtime: Runtime, carried: Option<&Offsets>, height: u64) -> Option<String> {
+    pub(crate) fn obstacle(
+        &self,
+        runtime: Runtime,
+        carried: Option<&Offsets>,
+        height: u64,
+    ) -> Option<String> {
         let mut placed = carried.into_iter().flatten().zip(&self.graph.tensors);
         let is_faulty =
             |call| runtime.sized_for().iter().any(|&build| kernels::reads_past_input(call, build));
@@ -143,7 +144,7 @@ impl Model<'_> {
         } else if height > i32::MAX as u64 {
             "its offsets do not fit in 31 bits".to_owned()
         } else {
-            rewrite::check(self).err()?.to_owned()
+            write::check(self).err()?.to_owned()
         })
     }
 }

@@ -6,6 +6,7 @@ mod greedy;
 mod head;
 pub(super) mod kernels;
 mod problem;
+mod resolver;
 
 pub use arena::ArenaSize;
 pub use embed::Embedding;
@@ -74,6 +75,8 @@ pub(crate) enum Build {
     Plain,
     Dsp,
     Helium,
+    /// The DSP path under Arm Compiler 6.
+    ArmCompiler,
 }
 
 impl Build {
@@ -84,6 +87,15 @@ impl Build {
     /// The bytes in a pointer.
     pub(crate) fn word(self) -> u64 {
         if self == Self::Host { 8 } else { 4 }
+    }
+
+    /// What the interpreter keeps for each tensor, while it runs.
+    pub(crate) fn tensor_record(self) -> u64 {
+        3 * self.word()
+    }
+
+    pub(crate) fn operator_record(self) -> u64 {
+        8 * self.word()
     }
 
     /// Of two sizes, the one for its pointers.
@@ -104,8 +116,8 @@ impl Runtime {
         match (self.target, self.kernels) {
             (Target::Host, _) => &[Host],
             (_, Some(Kernels::Reference)) => &[Reference],
-            (Target::CortexM, Some(Kernels::CmsisNn)) => &[Dsp, Plain],
-            (Target::CortexM, None) => &[Reference, Dsp, Plain],
+            (Target::CortexM, Some(Kernels::CmsisNn)) => &[Dsp, Plain, ArmCompiler],
+            (Target::CortexM, None) => &[Reference, Dsp, Plain, ArmCompiler],
             (Target::Helium, Some(Kernels::CmsisNn)) => &[Helium],
             (Target::Helium, None) => &[Reference, Helium],
         }
@@ -115,7 +127,7 @@ impl Runtime {
     pub(crate) fn planned_for(self) -> &'static [Build] {
         use Build::*;
         match (self.kernels, self.target) {
-            (None, _) => &[Reference, Host, Dsp, Plain, Helium],
+            (None, _) => &[Reference, Host, Dsp, Plain, Helium, ArmCompiler],
             (Some(Kernels::Reference), _) => &[Reference, Host],
             (Some(Kernels::CmsisNn), Target::Host) => &[Dsp, Plain, Host],
             (Some(Kernels::CmsisNn), _) => self.sized_for(),

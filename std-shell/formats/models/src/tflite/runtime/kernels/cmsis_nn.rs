@@ -70,10 +70,16 @@ pub(crate) fn reads_past_input(call: Call, build: Build) -> bool {
     }
 }
 
+/// Only under Arm's compiler does a 1x1 convolution with stride 1 copy two pixels, as 16-bit values.
+pub(super) fn pointwise_scratch(channels: u64, build: Build) -> Option<u64> {
+    (build == Build::ArmCompiler).then(|| product(&[4, channels]))
+}
+
 fn convolution(window: &Window, build: Build) -> u64 {
     let Window { x, input_channels, .. } = *window;
     if is_pointwise(window) {
-        return 0;
+        let is_fast = window.both(|axis| axis.stride == 1);
+        return pointwise_scratch(input_channels, build).filter(|_| is_fast).unwrap_or(0);
     }
     if let Some((right, is_odd)) = padded_outputs(window, build) {
         let right_padding = if is_odd { right } else { x.padding };
@@ -110,7 +116,9 @@ pub(super) fn window_scratch(call: Call, build: Build) -> Option<u64> {
         (CONV_2D, Type::INT16) if build == Build::Helium => product(&[64, elements.div_ceil(8)]),
         (CONV_2D, Type::INT16) => product(&[4, elements]),
         (DEPTHWISE_CONV_2D, Type::INT8) => depthwise(&window, call.input(1)?.kind, build),
-        (AVERAGE_POOL_2D, Type::INT8 | Type::INT16) if build == Build::Dsp => {
+        (AVERAGE_POOL_2D, Type::INT8 | Type::INT16)
+            if matches!(build, Build::Dsp | Build::ArmCompiler) =>
+        {
             product(&[4, window.input_channels])
         }
         _ => 0,

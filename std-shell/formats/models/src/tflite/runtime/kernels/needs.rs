@@ -64,6 +64,11 @@ impl Needs {
         self.scratch.iter().fold(0, |sum, &size| sum.saturating_add(padded(size)))
     }
 
+    /// What stays in the arena.
+    pub(crate) fn kept(&self) -> u64 {
+        self.prepared.saturating_add(self.options.next_multiple_of(4) + self.initial)
+    }
+
     fn keep(&mut self, count: u64, bytes: u64) {
         self.prepared = self.prepared.saturating_add(product(&[count, padded(bytes)]));
     }
@@ -185,6 +190,7 @@ impl Needs {
             if !is_per_channel {
                 self.scratch.push(product(&[8, units]));
             }
+            self.scratch.extend(cmsis_nn::pointwise_scratch(depth, build));
         } else if build == Build::Helium {
             // The sum of each row of weights.
             if is_constant(filter) && call.input(2).is_none_or(is_constant) {

@@ -1,0 +1,211 @@
+"""Models whose graphs Tenure rewrites keep their bits, and those that cannot run are refused."""
+
+import io
+import os
+import subprocess
+import tempfile
+import unittest
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from test_tflite import CASES, Checked, embed
+from tflite_graphs import SAMPLE, make, saved, schema
+from tflite_interpreter import parsed, run
+from tflite_micro.python.tflite_micro import runtime
+from tflite_networks import Network, others, person, vision
+
+CMSIS_NN = ("--kernels", "cmsis-nn")
+UINT8 = 3
+
+
+def blocks(dtype: str = "int8", has_float_ends: bool = False) -> Network:
+    net = Network(1, dtype)
+    x = net.start(1, 48, 32, 4)
+    if has_float_ends:
+        net.table.inputs = [net.tensor("", *net.shape(x), dtype="float32")]
+        net.add("QUANTIZE", net.table.inputs[:], x)
+    for count in (16, 16, 2):
+        inputs = [x, *net.filters(x, [count, 3, 3, net.shape(x)[3]], 0)]
+        x = net.add(
+            "CONV_2D", inputs, net.like(x, 1, 48, 32, count), "Conv2D", strideH=1, strideW=1
+        )
+    if has_float_ends:
+        net.add("DEQUANTIZE", [x], net.tensor("", *net.shape(x), dtype="float32"))
+    return net
+
+
+def named(model: Any, name: str) -> list[Any]:
+    code = getattr(schema.BuiltinOperator, name)
+    nodes = model.subgraphs[0].operators
+    return [node for node in nodes if model.operatorCodes[node.opcodeIndex].builtinCode == code]
+
+
+class Splitting(Checked):
+    def test_random_networks(self) -> None:
+        split = 0
+        for seed in range(2 * CASES):
+            with self.subTest(seed=seed):
+                kernels = [CMSIS_NN, ("--kernels", "reference"), ()][seed % 3]
+                percent = [10, 0, 50, 10][seed % 4]
+                options = ("--split", "--extra-work", str(percent), *kernels)
+                report = self.check(vision(seed), *options)
+                self.assertLessEqual(report["extra_work_percent"], percent)
+                split += report["split"]
+        self.assertGreater(split, CASES)
+
+    def test_the_tutorials_model(self) -> None:
+        self.assertEqual(person(), SAMPLE.with_name("person.tflite").read_bytes())
+        self.assertTrue(self.check(person(), "--split", *CMSIS_NN)["split"])
+
+    def test_a_strip_that_is_one_row_short_changes_the_outputs(self) -> None:
+        whole = saved(blocks().model)
+        model = parsed(embed(whole, "--split")[0])
+        model.metadata, tensors = [], model.subgraphs[0].tensors
+        right = run(saved(model))
+        sliced = {node.outputs[0]: node for node in named(model, "SLICE")}
+        pad = next(node for node in named(model, "PAD") if node.inputs[0] in sliced)
+        strip = tensors[pad.inputs[0]]
+        strip.shape = (strip.shape - [0, 1, 0, 0]).tolist()
+        for node, at, word, change in [(sliced[pad.inputs[0]], 2, 1, -1), (pad, 1, 3, 1)]:
+            old = tensors[node.inputs[at]]
+            values = model.buffers[old.buffer].data.view("<i4").copy()
+            values[word] += change
+            node.inputs = [*node.inputs[:at], len(tensors)]
+            tensors.append(make("Tensor", shape=old.shape, type=2, buffer=len(model.buffers)))
+            model.buffers.append(make("Buffer", data=values.view("u1")))
+        before, wrong = run(whole), run(saved(model))
+        assert before and right and wrong
+        self.assertEqual(right[0], before[0])
+        self.assertNotEqual(wrong[0], before[0])
+
+    def test_an_arena_gets_the_cheapest_rewrite_that_fits(self) -> None:
+        model = saved(blocks().model)
+        whole, least = embed(model)[1]["arena_bytes"], embed(model, "--split")[1]
+        between = (whole + least["arena_bytes"]) // 2
+        report = self.check(model, "--split", "--arena", str(between))
+        self.assertTrue(least["arena_bytes"] < report["arena_bytes"] <= between < whole)
+        self.assertLess(report["extra_flash_bytes"], least["extra_flash_bytes"])
+        self.assertEqual(report["added_operators"], ["CONCATENATION", "PAD", "SLICE"])
+        self.assertFalse(self.check(model, "--split", "--arena", str(whole))["split"])
+        with self.assertRaisesRegex(ValueError, "too small"):
+            embed(model, "--split", "--arena", str(least["arena_bytes"] // 2))
+
+    def test_a_filter_that_is_not_finite_gets_no_pad(self) -> None:
+        net = blocks("float32")
+        self.assertTrue(embed(saved(net.model), "--split")[1]["split"])
+        for node in net.table.operators:
+            buffer = net.model.buffers[net.table.tensors[node.inputs[1]].buffer]
+            buffer.data = np.append(np.float32("inf"), buffer.data.view("f4")[1:]).view("u1")
+        self.assertFalse(embed(saved(net.model), "--split")[1]["split"])
+
+    def test_signatures_metadata_and_labels_survive(self) -> None:
+        net = blocks(has_float_ends=True)
+        inputs = [make("TensorMap", name="image", tensorIndex=net.table.inputs[0])]
+        outputs = [make("TensorMap", name="map", tensorIndex=net.table.outputs[0])]
+        signature = make("SignatureDef", inputs=inputs, outputs=outputs, signatureKey="serve")
+        net.model.signatureDefs = [signature]
+        file = io.BytesIO(saved(net.model))
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.writestr("labels.txt", "yes")
+        for options in [("--split",), ("--integer-io",), ("--split", "--integer-io")]:
+            written, report = embed(file.getvalue(), *options)
+            self.assertTrue(all(report[option[2:].replace("-", "_")] for option in options))
+            model = parsed(written)
+            graph, (kept,) = model.subgraphs[0], model.signatureDefs
+            self.assertEqual(
+                [(end.name, end.tensorIndex) for end in kept.inputs + kept.outputs],
+                [(b"image", graph.inputs[0]), (b"map", graph.outputs[0])],
+            )
+            self.assertEqual(bytes(model.buffers[model.metadata[0].buffer].data), b"kept")
+            self.assertEqual(zipfile.ZipFile(io.BytesIO(written)).read("labels.txt"), b"yes")
+
+    def test_integer_io_is_the_model_between_its_conversions(self) -> None:
+        floats = saved(blocks(has_float_ends=True).model)
+        written, report = embed(floats, "--integer-io", "--split", *CMSIS_NN)
+        (given,), (taken,) = report["inputs"], report["outputs"]
+        image = np.random.default_rng(0).integers(-128, 128, given["shape"])
+        real = ((image - given["zero_point"]) * given["scale"]).astype("f4")
+        results = []
+        for model, values in [(floats, real), (written, image.astype("i1"))]:
+            interpreter = runtime.Interpreter.from_bytes(model, arena_size=1 << 20)
+            interpreter.set_input(values, 0)
+            interpreter.invoke()
+            results.append(interpreter.get_output(0))
+        expected = np.round(results[0] / taken["scale"]) + taken["zero_point"]
+        self.assertEqual(results[1].tolist(), expected.tolist())
+
+    @unittest.skipUnless(
+        os.environ.get("TENURE_CORPUS") or os.environ.get("TENURE_REQUIRE_CORPUS"),
+        "TENURE_CORPUS is not set",
+    )
+    def test_public_models(self) -> None:
+        for name, inner, most in [
+            ("vww_96_int8", 11, 59_800),
+            ("pretrainedResnet_quant", 11, 35_900),
+        ]:
+            with self.subTest(name):
+                file = Path(os.environ["TENURE_CORPUS"], "models", f"{name}.tflite").read_bytes()
+                report = embed(file, "--split", *CMSIS_NN, target="cortex-m")[1]
+                self.assertLessEqual(report["arena_bytes"], most)
+                model = parsed(file)
+                graph = model.subgraphs[0]
+                graph.outputs = [*graph.outputs, *graph.operators[inner].outputs]
+                self.assertTrue(self.check(saved(model), "--split", *CMSIS_NN)["split"])
+
+
+class Firmware(unittest.TestCase):
+    def assert_refused(self, model: bytes, cause: str) -> None:
+        self.assertIsNone(run(model))
+        self.assertRegex(embed(model)[1]["cannot_run"], cause)
+        with self.assertRaisesRegex(ValueError, cause):
+            embed(model, "--arena", "1MiB")
+
+    def test_what_the_interpreter_refuses_fits_no_arena(self) -> None:
+        net = blocks("float32")
+        net.table.tensors[net.table.operators[1].inputs[1]].type = 9
+        self.assert_refused(saved(net.model), r"CONV_2D \(operator 1\).*hybrid")
+        for count, scale, cause in [(11, 0.05, "more than 10"), (2, 0.1, "different scales")]:
+            net = Network(0, "int8")
+            x = net.start(1, 4)
+            output = net.quantized(net.like(x, count, 4), [scale])
+            net.add("CONCATENATION", [x] * count, output, "Concatenation")
+            self.assert_refused(saved(net.model), f"CONCATENATION.*{cause}")
+
+    def test_unsigned_bytes_are_refused_where_the_interpreter_refuses_them(self) -> None:
+        refused = []
+        for name, file in others():
+            self.assertIsNone(embed(file)[1]["cannot_run"], name)
+            model = parsed(file)
+            retyped = [tensor for tensor in model.subgraphs[0].tensors if tensor.type == 9]
+            for tensor in retyped:
+                tensor.type = UINT8
+            if retyped and not run(saved(model)):
+                with self.subTest(name), self.assertRaisesRegex(ValueError, "refuses.* u8"):
+                    embed(saved(model), "--arena", "1MiB")
+                refused.append(name)
+        self.assertIn("SLICE int8", refused)
+
+    def test_the_header_registers_each_operator_once(self) -> None:
+        methods = ["AddConcatenation", "AddConv2D", "AddPad", "AddSlice"]
+        members = "".join(f'int {name}() {{ return puts("{name}") < 0; }}' for name in methods)
+        program = f"""#include <stdio.h>
+            #include "net.h"
+            struct Resolver {{ {members} }} resolver;
+            int main() {{ return !net_add_operators(resolver) || NET_RESOLVER_SIZE != 4; }}"""
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "net.tflite").write_bytes(saved(blocks().model))
+            Path(folder, "main.cc").write_text(program)
+            tenure = str(Path(os.environ["TENURE"]).resolve())
+            for command in (
+                [tenure, "plan", "net.tflite", "--split", "-o", "net.cc"],
+                ["c++", "-std=c++11", "-Wall", "-Werror", "main.cc"],
+                ["./a.out"],
+            ):
+                printed = subprocess.check_output(command, cwd=folder, text=True)
+        self.assertEqual(printed.split(), methods)
+
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
