@@ -30,7 +30,7 @@ fn in_family(case: &str) {
     assert!(text(&output.stderr).contains("MiB, peak held"), "the pool served nothing");
 }
 
-cases!(family: in_family; sizes_and_alignments, changes_of_size, failures, blocks_of_the_c_library);
+cases!(family: in_family; sizes_and_alignments, changes_of_size, growth_in_small_steps, failures, blocks_of_the_c_library);
 
 fn case_of(source: &str, options: &[&str], case: &str) -> Option<Output> {
     let workshop = Workshop::new();
@@ -44,6 +44,9 @@ cases!(
     sparse_blocks_do_not_hoard_idle_pages,
     a_recycled_calloc_is_not_cleared_by_hand,
     a_warm_cycle_has_no_faults,
+    blocks_that_grow_side_by_side_seldom_move,
+    blocks_that_are_filled_with_zeros_are_recycled,
+    a_half_used_buffer_is_recycled,
     a_sleeping_program_gives_idle_memory_back,
     large_gaps_go_back_while_the_program_works,
     mid_gaps_go_back_while_the_program_works,
@@ -76,6 +79,12 @@ cases!(
     large_blocks_in_the_gaps_of_mid_ones,
     mid_blocks_where_small_ones_were,
     sparse_blocks_that_grow,
+    mid_blocks_in_the_holes_of_small_ones,
+    small_blocks_in_the_holes_of_mid_ones,
+    sparse_blocks_that_shrink,
+    growth_that_is_never_written,
+    an_advised_block_that_grows,
+    threads_beside_a_kept_block,
     a_mapping_after_a_cycle,
     untouched_giants,
     generated,
@@ -149,15 +158,20 @@ fn in_surroundings(case: &str) {
 cases!(
     surroundings: in_surroundings;
     a_strict_filter_of_its_own,
+    a_filtered_program_gives_its_blocks_back,
     a_probe_for_seccomp_changes_nothing,
     a_filter_that_the_library_does_not_hear_of,
     a_filter_that_outlasts_exec,
     all_memory_is_locked,
     children_of_bare_forks_allocate,
     unshare_through_syscall,
+    a_child_of_clone_has_no_lock_of_ours,
+    the_end_of_the_only_thread_is_the_end,
+    a_child_of_vfork_leaves_our_thread_alone,
     one_thread_stays_one_to_glibc,
     hooks_hear_of_pages_that_move_or_go,
     many_blocks_between_holes,
+    many_blocks_freed_in_a_child,
     few_addresses,
 );
 

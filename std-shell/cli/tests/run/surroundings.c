@@ -40,6 +40,15 @@ static void a_strict_filter_of_its_own(void) {
   work();
 }
 
+static void a_filtered_program_gives_its_blocks_back(void) {
+  static char *blocks[5000];
+  for (int at = 0; at < 5000; at++) blocks[at] = filled(at % 50 ? 20 * KIB : MIB, 1);
+  CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, PROGRAM(no_threads)));
+  for (int at = 0; at < 5000; at++) free(blocks[at]);
+  CHECK(resident() < 20 * MIB);
+}
+
 static void a_probe_for_seccomp_changes_nothing(void) {
   CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) && errno == EFAULT);
   CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_STRICT, 1, NULL) && errno == EINVAL);
@@ -90,6 +99,46 @@ static void unshare_through_syscall(void) {
 
 static void *nothing(void *argument) { return argument; }
 
+static void *fork_a_child(void *nothing) {
+  pid_t child = fork();
+  if (!child) _exit(0);
+  return expect_success(child), nothing;
+}
+
+static int fork_from_a_thread(void *nothing) {
+  pthread_t thread;
+  alarm(60);
+  return pthread_create(&thread, NULL, fork_a_child, nothing) || pthread_join(thread, NULL);
+}
+
+static void a_child_of_clone_has_no_lock_of_ours(void) {
+  static char stack[MIB];
+  cycle(20 * MIB);
+  expect_success(clone(fork_from_a_thread, stack + MIB, SIGCHLD, NULL));
+}
+
+static int cycle_and_return(void *status) { return cycle(20 * MIB), (intptr_t)status; }
+
+static void the_end_of_the_only_thread_is_the_end(void) {
+  static char stack[MIB];
+  for (int way = 0, status; way < 2; way++) {
+    pid_t child = way ? fork() : clone(cycle_and_return, stack + MIB, SIGCHLD, (void *)7);
+    if (!child) syscall(SYS_exit, cycle_and_return((void *)7));
+    CHECK(waitpid(child, &status, 0) == child && status == 7 << 8);
+  }
+}
+
+static void a_child_of_vfork_leaves_our_thread_alone(void) {
+  for (int round = 0; round < 5; round++) {
+    cycle(20 * MIB);
+    pid_t child = vfork();
+    if (!child) _exit(setgid(getgid()));
+    expect_success(child);
+  }
+  cycle(20 * MIB);
+  CHECK(status_of("Threads:") == 2);
+}
+
 static void one_thread_stays_one_to_glibc(void) {
   pthread_t thread;
   size_t before = resident();
@@ -131,6 +180,17 @@ static void many_blocks_between_holes(void) {
   cycle(20 * MIB);
 }
 
+/* The kernel joins no new mapping to one that was inherited. */
+static void many_blocks_freed_in_a_child(void) {
+  static char *blocks[100000];
+  for (int at = 0; at < 100000; at++) CHECK((blocks[at] = malloc(128 * KIB)));
+  for (int at = 0; at < 100000; at += 16) *blocks[at] = 1;
+  pid_t child = fork();
+  for (int at = 0; !child && at < 100000; at += 2) free(blocks[at]);
+  if (!child) _exit(mappings() > 45000);
+  expect_success(child);
+}
+
 /* Nothing is free above 2^39, as on a Raspberry Pi. It runs under a limit of 12 GiB. */
 static void few_addresses(void) {
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, count = 0;
@@ -140,21 +200,26 @@ static void few_addresses(void) {
     if (got != MAP_FAILED) munmap(got, size);
     size /= 2;
   }
-  for (char *block; count < 100 && (block = malloc(500 * MIB)); count++) CHECK(*block = 1);
+  for (char *block; count < 100 && (block = malloc(500 * MIB)); count++) CHECK((*block = 1) && (uintptr_t)block % 64 == 0);
   CHECK(count == 24 && errno == ENOMEM);
 }
 
 int main(int argc, char **argv) {
   CASE(a_strict_filter_of_its_own);
+  CASE(a_filtered_program_gives_its_blocks_back);
   CASE(a_probe_for_seccomp_changes_nothing);
   CASE(a_filter_that_the_library_does_not_hear_of);
-  CASE(a_filter_that_outlasts_exec);
+  CASE(a_filter_that_outlasts_exec); /* status: unserved */
   CASE(all_memory_is_locked);
   CASE(children_of_bare_forks_allocate);
   CASE(unshare_through_syscall);
+  CASE(a_child_of_clone_has_no_lock_of_ours);
+  CASE(the_end_of_the_only_thread_is_the_end);
+  CASE(a_child_of_vfork_leaves_our_thread_alone);
   CASE(one_thread_stays_one_to_glibc);
   CASE(hooks_hear_of_pages_that_move_or_go);
   CASE(many_blocks_between_holes); /* except: overcommit cgroup */
+  CASE(many_blocks_freed_in_a_child); /* except: overcommit */
   CASE(few_addresses); /* options: --limit 12GiB; except: overcommit */
   return 2;
 }

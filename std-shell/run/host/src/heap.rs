@@ -3,21 +3,29 @@
 use core::fmt;
 use core::ops::Range;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use crate::os::thread::this_thread;
 use crate::os::{self, small_page};
-use crate::pool::{Chores, Directory, Gauge, HostPool, LARGE, MOST_SHARDS, Refusal, Shard, Want};
+use crate::pool::{
+    Chores, Directory, Gauge, HostPool, LARGE, LastPages, MID, MOST_SHARDS, Refusal, Shard, Want,
+};
 use crate::sync::{Latch, Lock, Patience};
 
 /// The parts of a [`Heap`] that are used without the pool's lock.
+#[repr(C)]
 pub struct Shared {
     pub(crate) directory: Directory,
+    /// The least size that is worth asking for.
+    pub(crate) least_size: AtomicUsize,
+    pub(crate) last_pages: LastPages,
     pub(crate) shards: [Lock<Shard>; MOST_SHARDS],
     /// The shard of each thread, by a hash of its number. All start with the first, and one moves on
     /// when it meets another there.
     choices: [AtomicU8; 1024],
+    /// How many are in use. Each has pages of its own, which a `fork` would have to copy.
+    shard_count: AtomicUsize,
     /// The thread that each shard served last.
     users: [AtomicUsize; MOST_SHARDS],
 }
@@ -28,8 +36,11 @@ impl Shared {
     pub const fn new() -> Self {
         Self {
             directory: Directory::new(),
+            least_size: AtomicUsize::new(MID),
+            last_pages: LastPages::new(),
             shards: [const { Lock::new(Shard::new()) }; MOST_SHARDS],
             choices: [const { AtomicU8::new(0) }; 1024],
+            shard_count: AtomicUsize::new(1),
             users: [const { AtomicUsize::new(0) }; MOST_SHARDS],
         }
     }
@@ -101,7 +112,10 @@ impl<'a> Heap<'a> {
 
     /// The locks, in the order in which they are taken.
     pub(crate) fn latches(&self) -> impl Iterator<Item = &Latch> + Clone {
-        [&self.pool.latch].into_iter().chain(self.shared.shards.iter().map(|shard| &shard.latch))
+        // The count is read late, since it changes only under the pool's lock.
+        let is_used = |&index: &usize| index < self.shared.shard_count.load(Acquire);
+        let shards = (0..).take_while(is_used).map(|index| &self.shared.shards[index].latch);
+        [&self.pool.latch].into_iter().chain(shards)
     }
 
     /// Runs `work` and nothing else, which is all that a hidden thread may do.
@@ -178,22 +192,36 @@ impl<'a> Heap<'a> {
             return Err(Refusal::Unable);
         }
         let choice = &choices[thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54];
-        let mut index = usize::from(choice.load(Relaxed)) % MOST_SHARDS;
+        let mut index = usize::from(choice.load(Acquire)) % MOST_SHARDS;
         let serve = |shard: &mut Shard| shard.allocate(size, align, is_zeroed);
         let outcome = shards[index].try_with(thread, serve).or_else(|| {
             core::hint::cold_path();
             // A thread that only frees here would follow to any other shard.
             if users[index].load(Relaxed) != thread {
-                index = (index + 1) % MOST_SHARDS;
-                choice.store(index as u8, Relaxed);
+                index = self.shard_after(index);
+                choice.store(index as u8, Release);
             }
             shards[index].with(Patience::Endless, serve)
         });
         if users[index].load(Relaxed) != thread {
             users[index].store(thread, Relaxed);
         }
-        (outcome.ok_or(Refusal::Unable)?)
-            .or_else(|_| self.request(|pool| pool.allocate_in_shard(index, size, align, is_zeroed)))
+        match outcome {
+            Some(Ok(address)) => Ok(address),
+            Some(Err(Want::Hole)) | None => Err(Refusal::Unable),
+            Some(Err(_)) => {
+                self.request(|pool| pool.allocate_in_shard(index, size, align, is_zeroed))
+            }
+        }
+    }
+
+    #[cold]
+    fn shard_after(&self, index: usize) -> usize {
+        let (next, count) = ((index + 1) % MOST_SHARDS, &self.shared.shard_count);
+        let open = |_: &mut HostPool| count.fetch_max(next + 1, Release);
+        let is_open =
+            next < count.load(Acquire) || self.pool.with(Patience::Limited, open).is_some();
+        if is_open { next } else { index }
     }
 
     /// Frees the block at `address`. A pointer that is in the pool's memory and starts no block
@@ -210,7 +238,7 @@ impl<'a> Heap<'a> {
         };
         let shard = &self.shared.shards[index];
         let outcome = match shard.with(Patience::Endless, |shard| shard.free(address, directory)) {
-            Some(Err(Want::Leash | Want::Renewal)) => {
+            Some(Err(Want::Leash)) => {
                 core::hint::cold_path();
                 // SAFETY: passed on to the caller.
                 self.with_pool(|pool| unsafe { pool.free_in_shard(index, address) })
@@ -248,6 +276,23 @@ impl<'a> Heap<'a> {
             Some(None) => stray(address),
             None => Found::Unknown,
         }
+    }
+
+    /// Changes the size of a block where it is if that is quick, and says whether it did.
+    ///
+    /// # Safety
+    /// Nothing may use the block during the call, nor what it gives up afterwards.
+    #[inline]
+    pub unsafe fn resize_quickly(&self, address: u64, size: u64, align: u64) -> bool {
+        let Shared { directory, last_pages, shards, .. } = self.shared;
+        let Some(index) = directory.shard_of(address) else {
+            return last_pages.fits(address, size);
+        };
+        let Some(size) = mid_size(size, align).filter(|&size| size >= MID as u64) else {
+            return false;
+        };
+        shards[index].try_with(this_thread(), |it| it.resize(address, size, directory))
+            == Some(Ok(()))
     }
 
     /// Changes the size of a block, and returns where it is then. `Unable` leaves it to the caller to

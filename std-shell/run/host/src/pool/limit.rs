@@ -24,14 +24,18 @@ impl HostPool<'_> {
         self.system.bytes.unwrap_or(0).max(0) as u64
     }
 
+    pub(super) fn counts_system_heap(&self) -> bool {
+        self.system.bytes.is_some()
+    }
+
     /// Whether the figures are to be close to exact.
     pub(super) fn is_counting(&self) -> bool {
-        self.limit.is_some() || self.system.bytes.is_some()
+        self.limit.is_some() || self.counts_system_heap()
     }
 
     /// Whether the process is to be told when it passes its limit by another route.
     pub(super) fn guards_limit(&self) -> bool {
-        self.limit.is_some() && self.system.bytes.is_some() && self.system.next_look < u64::MAX
+        self.limit.is_some() && self.counts_system_heap() && self.system.next_look < u64::MAX
     }
 
     /// The part of what is held that the pool cannot give back.
@@ -94,12 +98,11 @@ impl HostPool<'_> {
         self.system.next_look = resident + 4 * MIB;
         if resident - in_files > alarm {
             self.system.next_look = u64::MAX;
-            let [own, limit, held] = [resident - in_files, limit, self.charged()].map(ByteSize);
+            let [own, limit] = [resident - in_files, limit].map(ByteSize);
             os::tell(
                 libc::STDERR_FILENO,
                 format_args!(
-                    "process {} uses {own}, past its limit of {limit}. Only {held} came from \
-                     malloc, and the limit cannot stop the rest",
+                    "process {} uses {own}, past its limit of {limit}, which can stop only malloc",
                     os::process_id()
                 ),
             );

@@ -4,9 +4,9 @@
 //! pool already is refused, and its request goes to the system's allocator.
 
 mod caretaker;
+mod counting;
 mod fork;
 mod intrusions;
-mod system_heap;
 
 use core::ffi::{CStr, c_int};
 use core::ptr::NonNull;
@@ -22,10 +22,10 @@ use crate::trace::Tracing;
 pub use crate::trace::{HEADER as TRACE_HEADER, Labeller, Namer, NewLabeller};
 use crate::{HostPool, HostStatistics, Refusal, os};
 pub use caretaker::{hide_thread_while, reveal_thread};
+pub use counting::{admit_request, count_bytes, count_system_heap, is_counting};
 pub use fork::watch_forks;
 pub use intrusions::{advise_huge, expect_mapping, expect_unmapping, note_altered};
 pub use intrusions::{confining, is_confined};
-pub use system_heap::{admit_request, count_bytes, count_system_heap, is_counting};
 
 static SHARED: Shared = Shared::new();
 // SAFETY: this is the only heap that is given `SHARED`.
@@ -60,6 +60,12 @@ pub fn may_own(block: *const u8) -> bool {
     SHARED.directory.covers(block.addr() as u64)
 }
 
+/// Whether the pool may serve a request of this size.
+#[inline(always)]
+pub fn may_serve(size: usize) -> bool {
+    size >= SHARED.least_size.load(Relaxed)
+}
+
 #[inline]
 pub(crate) fn allocate(size: usize, align: usize, is_zeroed: bool) -> Result<NonNull<u8>, Refusal> {
     if !watch_forks() {
@@ -73,6 +79,14 @@ pub(crate) fn allocate(size: usize, align: usize, is_zeroed: bool) -> Result<Non
 pub(crate) unsafe fn resize(block: *mut u8, size: usize, align: usize) -> Result<*mut u8, Refusal> {
     // SAFETY: passed on to the caller.
     unsafe { HEAP.resize(block.addr() as u64, size as u64, align as u64) }.map(os::pointer)
+}
+
+/// # Safety
+/// As for [`Heap::resize_quickly`].
+#[inline]
+pub unsafe fn resize_quickly(block: *mut u8, size: usize, align: usize) -> bool {
+    // SAFETY: passed on to the caller.
+    may_own(block) && unsafe { HEAP.resize_quickly(block.addr() as u64, size as u64, align as u64) }
 }
 
 /// The size of `block`, if it is one of the pool's.
@@ -118,9 +132,14 @@ pub fn with_one_thread<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
+/// For the child of a `clone` inside [`with_one_thread`], which does not return through it.
+pub fn enter_cloned_child() {
+    caretaker::resume();
+}
+
 /// The figures as they stand. A signal handler may ask, and then may get only the peaks and counts.
 pub fn statistics() -> HostStatistics {
-    system_heap::flush();
+    counting::flush();
     with_pool_soon(HostPool::statistics).unwrap_or_else(|| {
         let [peak_live_bytes, peak_held_bytes, requests, refusals] =
             LAST_FIGURES.each_ref().map(|figure| figure.load(Relaxed));
@@ -141,7 +160,7 @@ pub fn live_and_held() -> [u64; 2] {
 
 /// Lowers each peak to the figure as it stands.
 pub fn reset_peak() {
-    system_heap::flush();
+    counting::flush();
     with_pool(HostPool::reset_peak);
 }
 
@@ -155,7 +174,7 @@ pub fn end_step() {
 /// # Errors
 /// `LimitTooLow` if they do, and `BadConfig` if the pool cannot be reached.
 pub fn set_limit(limit: Option<u64>) -> Result<(), Error> {
-    system_heap::flush();
+    counting::flush();
     // Another thread may be making the first request, and registering the handlers.
     while !watch_forks() {
         core::hint::spin_loop();
