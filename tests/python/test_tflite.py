@@ -60,7 +60,7 @@ class Checked(unittest.TestCase):
         planned, report = embed(model, *options)
         before, after = run(model), run(planned, report["arena_bytes"])
         assert before and after, f"{bool(before)=}, {bool(after)=}"
-        self.assertEqual(after[0], before[0])
+        self.assertEqual((after[0], report["cannot_run"]), (before[0], None))
         self.assertEqual(
             after[1], report["arena_parts"]["tensors"] + report["arena_parts"]["scratch"]
         )
@@ -117,7 +117,7 @@ class Embedding(Checked):
             with self.subTest(name):
                 self.check(model, *REFERENCE)
 
-    def test_the_tutorials_model(self) -> None:
+    def test_a_stored_plan(self) -> None:
         self.assertEqual(keywords(), SAMPLE.with_name("keywords.tflite").read_bytes())
         stored = SAMPLE.with_name("keywords-planned.tflite").read_bytes()
         before, after = run(keywords()), run(stored)

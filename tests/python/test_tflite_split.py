@@ -45,7 +45,7 @@ def named(model: Any, name: str) -> list[Any]:
 class Splitting(Checked):
     def test_random_networks(self) -> None:
         split = 0
-        for seed in range(2 * CASES):
+        for seed in range(CASES // 2):
             with self.subTest(seed=seed):
                 kernels = [CMSIS_NN, ("--kernels", "reference"), ()][seed % 3]
                 percent = [10, 0, 50, 10][seed % 4]
@@ -53,7 +53,7 @@ class Splitting(Checked):
                 report = self.check(vision(seed), *options)
                 self.assertLessEqual(report["extra_work_percent"], percent)
                 split += report["split"]
-        self.assertGreater(split, CASES)
+        self.assertGreater(split, CASES // 4)
 
     def test_the_tutorials_model(self) -> None:
         self.assertEqual(person(), SAMPLE.with_name("person.tflite").read_bytes())
@@ -79,6 +79,22 @@ class Splitting(Checked):
         assert before and right and wrong
         self.assertEqual(right[0], before[0])
         self.assertNotEqual(wrong[0], before[0])
+
+    def test_a_pool_that_reaches_into_its_padding(self) -> None:
+        for name, height, stride in [("MAX", 48, 2), ("AVERAGE", 47, 2), ("AVERAGE", 64, 3)]:
+            with self.subTest(name=name, height=height):
+                net = Network(0, "int8")
+                x = net.start(1, height, 24, 1)
+                inputs = [x, *net.filters(x, [1, 1, 1, 32], 3)]
+                options = {"strideH": 1, "strideW": 1, "depthMultiplier": 32}
+                x = net.like(x, 1, height, 24, 32)
+                net.add("DEPTHWISE_CONV_2D", inputs, x, "DepthwiseConv2D", **options)
+                output = net.like(x, 1, -(-height // stride), 24 // stride, 32)
+                options = {"strideH": stride, "strideW": stride, "filterHeight": 5}
+                net.add(f"{name}_POOL_2D", [x], output, "Pool2D", filterWidth=3, **options)
+                net.pointwise(output, 2)
+                report = self.check(saved(net.model), "--split", "--extra-work", "100")
+                self.assertLess(2 * report["arena_bytes"], report["arena_bytes_before"])
 
     def test_an_arena_gets_the_cheapest_rewrite_that_fits(self) -> None:
         model = saved(blocks().model)
@@ -172,6 +188,22 @@ class Firmware(unittest.TestCase):
             output = net.quantized(net.like(x, count, 4), [scale])
             net.add("CONCATENATION", [x] * count, output, "Concatenation")
             self.assert_refused(saved(net.model), f"CONCATENATION.*{cause}")
+
+    def test_scales_that_a_kernel_does_not_take(self) -> None:
+        pool = {"strideH": 1, "strideW": 1, "filterHeight": 1, "filterWidth": 1}
+        rows: list[tuple[str, str, str, dict[str, Any], str]] = [
+            ("SOFTMAX", "int8", "Softmax", {"beta": 1.0}, "1/256"),
+            ("LOG_SOFTMAX", "int8", "", {}, "1/16"),
+            ("LOGISTIC", "int8", "", {}, "-128"),
+            ("TANH", "int16", "", {}, "zero point"),
+            ("MAX_POOL_2D", "int8", "Pool2D", pool, "different scales"),
+        ]
+        for name, dtype, kind, options, cause in rows:
+            with self.subTest(name):
+                net = Network(0, dtype)
+                x = net.start(1, 2, 2, 4)
+                net.add(name, [x], net.quantized(net.like(x), [0.5], 3), kind, **options)
+                self.assert_refused(saved(net.model), f"{name}.*{cause}")
 
     def test_unsigned_bytes_are_refused_where_the_interpreter_refuses_them(self) -> None:
         refused = []

@@ -111,11 +111,11 @@ impl Outcome {
         kernels: tflite::Kernels,
     ) -> Result<Self> {
         runtime.kernels = Some(kernels);
-        Self::searched(model, runtime, WORK / 5)
+        Self::searched(model, runtime, Planner::new().threads(1).work_limit(WORK / 5))
     }
 
-    pub fn searched(model: &Model, runtime: Runtime, work: u64) -> Result<Self> {
-        let plan = Planner::new().threads(1).work_limit(work).solve(&model.problem(runtime)?.0)?;
+    pub fn searched(model: &Model, runtime: Runtime, planner: Planner) -> Result<Self> {
+        let plan = planner.solve(&model.problem(runtime)?.0)?;
         Self::of(model, runtime, &plan)
     }
 

@@ -51,7 +51,8 @@ pub fn run(arguments: &Arguments) -> Result<Answer> {
         let len = file.len();
         arguments.bindings.reshape(file).with_context(|| name.clone())?;
         moved = file.len() - len;
-        rewritten = Rewritten::of(file, &arguments.micro).with_context(|| name.clone())?;
+        rewritten = Rewritten::of(file, &arguments.micro, planner(arguments, true))
+            .with_context(|| name.clone())?;
     }
     let original = if let Source::Tflite(file) = &source { Some(&file[..]) } else { None };
     let file = rewritten.as_ref().map(|it| &it.file[..]).or(original);

@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use serde_json::json;
+use tenure::plan::Planner;
 use tenure::plan::tflite::{ArenaSize, Model, Runtime, Split, SplitOptions};
 
 use super::describe::add_ends;
-use super::micro::{Options, Outcome, WORK};
+use super::micro::{Options, Outcome};
 use crate::output::Answer;
 use crate::progress::Progress;
 
@@ -30,8 +31,8 @@ fn split(
 }
 
 impl Rewritten {
-    /// `None` if none were.
-    pub fn of(file: &[u8], options: &Options) -> Result<Option<Self>> {
+    /// `None` if none were. A split has to beat the plan that `planner` finds for the whole model.
+    pub fn of(file: &[u8], options: &Options, planner: Planner) -> Result<Option<Self>> {
         if !options.rewrites() {
             return Ok(None);
         }
@@ -44,7 +45,7 @@ impl Rewritten {
         };
         if options.split {
             let (model, runtime) = (Model::read(&rewritten.file)?, options.runtime());
-            let whole = Outcome::searched(&model, runtime, WORK)?.arena.bytes;
+            let whole = Outcome::searched(&model, runtime, planner)?.arena.bytes;
             if let Some(split) = split(&model, runtime, options.for_splitting(), whole)? {
                 (rewritten.file, rewritten.extra_work) = (split.file, Some(split.extra_work));
             }

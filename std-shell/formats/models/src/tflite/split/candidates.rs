@@ -145,7 +145,7 @@ impl<'g, 'a> Stretches<'g, 'a> {
             && !self.is_finite[start..end].contains(&false)
     }
 
-    fn load(&self, operators: Range<usize>) -> u64 {
+    pub(super) fn load(&self, operators: Range<usize>) -> u64 {
         self.loads[operators].iter().copied().max().unwrap_or(0)
     }
 

@@ -18,6 +18,10 @@ pub(super) struct Layer {
     pub(super) axis: usize,
     /// Over the source before any `PAD`.
     window: Option<Window>,
+    /// A pool leaves its padding out of the count and the maximum, so no `PAD` can stand in for
+    /// that. It gets a strip on which its windows fall as on the whole, and the rows for which it
+    /// pads where the image goes on are cut off.
+    pads_itself: bool,
 }
 
 /// `None` if any of `operators` is not known to be exact on strips.
@@ -41,6 +45,9 @@ pub(super) fn layers(
         if let Some(window) = &mut layer.window
             && let Some(&(_, source, amounts)) = pads.iter().find(|it| it.0 == layer.sources[0].1)
         {
+            if layer.pads_itself {
+                return None;
+            }
             let [top, bottom, left, right] = amounts;
             for (axis, before, after) in
                 [(&mut window.y, top, bottom), (&mut window.x, left, right)]
@@ -91,15 +98,15 @@ impl Layer {
         let (builtin, inputs) = (call.operator.builtin, &call.operator.inputs);
         let output = call.output().filter(|it| is_image(it))?;
         let (mut axis, mut window, mut places) = (ROWS, None, vec![0]);
+        let mut pads_itself = false;
         match builtin {
             CONV_2D | DEPTHWISE_CONV_2D => {
                 let is_modest = |it: &Window| it.both(|axis| axis.padding < LONGEST);
                 window = Some(Window::of(call).filter(is_modest)?);
             }
-            // A pool leaves its padding out of the count and the maximum, so no `PAD` can stand in.
             _ if builtin.has_window() => {
-                window =
-                    Some(Window::of(call).filter(|it| it.both(|axis| axis.overhang() == [0, 0]))?);
+                window = Some(Window::of(call)?);
+                pads_itself = window.is_some_and(|it| !it.both(|axis| axis.overhang() == [0, 0]));
             }
             _ if builtin.is_unary() && call.input(0)?.shape == output.shape => {}
             PAD if call.input(1)?.values()?.starts_with(&[0; 4]) => {}
@@ -130,6 +137,7 @@ impl Layer {
             sources,
             axis,
             window,
+            pads_itself,
         })
     }
 
@@ -144,6 +152,9 @@ impl Layer {
         let covered = y.covered(rows);
         let [start, end] =
             [covered.start, covered.end].map(|at| at.clamp(0, y.input as i64) as u64);
+        if self.pads_itself {
+            return start - start % y.stride..end + (y.input - end) % y.stride;
+        }
         // Taking the last few rows, which no window reaches, may save a `SLICE`.
         start..if rows.end == y.output && y.input - end < y.stride { y.input } else { end }
     }
@@ -154,7 +165,11 @@ impl Layer {
         for (&(at, _), &strip) in self.sources.iter().zip(strips) {
             copy.inputs[at] = Some(strip);
         }
-        if let Some(Window { y, x, .. }) = self.window {
+        let mut made = rows.clone();
+        if let Some(Window { y, .. }) = self.window.filter(|_| self.pads_itself) {
+            let read = self.source_rows(rows);
+            made = read.start / y.stride..read.end.div_ceil(y.stride);
+        } else if let Some(Window { y, x, .. }) = self.window {
             let ([top, bottom], [left, right]) = (y.overhang_of(rows), x.overhang());
             let border = [top, bottom, left, right];
             let height = editor.shape(strips[0])[ROWS];
@@ -170,9 +185,9 @@ impl Layer {
                 copy.first_option = Some(is_valid.into());
             }
         }
-        let output = editor.piece(self.output, ROWS, rows.end - rows.start);
+        let output = editor.piece(self.output, ROWS, made.end - made.start);
         copy.outputs[0] = output;
         editor.push(copy);
-        output
+        editor.slice(output, ROWS, rows.start - made.start..rows.end - made.start)
     }
 }

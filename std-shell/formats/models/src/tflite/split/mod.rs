@@ -23,6 +23,8 @@ use polish::{Polisher, Rewrites};
 use search::Search;
 
 const MOST_OPERATORS: usize = 2000;
+/// For placing the whole graph once.
+const PLACING_WORK: u64 = 2_400_000;
 const POLISHING_TRIES: u32 = 20;
 /// Beside the extra work, copying may add about this many percent to the time.
 const COPYING: f64 = 2.0;
@@ -87,13 +89,19 @@ impl Model<'_> {
             time: share(before.time, options.extra_work + COPYING).max(100_000),
             ..before
         };
-        let (work, count) = if options.is_quick { (60_000, 1) } else { (600_000, 6) };
+        let (work, count) = if options.is_quick { (60_000, 1) } else { (800_000, 6) };
         let mut search = Search::new(Stretches::of(&self.graph, runtime), most, work, &mut watch);
         let ArenaSize { records, kernel_data, variables, .. } = self.arena(runtime)?;
         let room = |most| {
             ArenaSize::without_margin(most).saturating_sub(records + kernel_data + variables)
         };
-        let polisher = Polisher { graph: &self.graph, runtime, before, most, work: 4 * work };
+        let polisher = Polisher {
+            graph: &self.graph,
+            runtime,
+            before,
+            most,
+            work: PLACING_WORK.min(4 * work),
+        };
         let mut found = Vec::new();
         // What fits by the estimate may not once it is placed whole. Then the smallest are tried.
         for room in options.arena.map(room).into_iter().chain([0]) {

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use super::candidates::{Candidate, Stretches};
 use super::cost::Cost;
@@ -43,7 +44,7 @@ pub(super) struct Search<'g, 'a> {
 }
 
 impl<'g, 'a> Search<'g, 'a> {
-    /// Tries short stretches first, until `work` is spent. No recipe adds more work or time than
+    /// Tries stretches until `work` is spent. No recipe adds more work or time than
     /// `most`.
     pub(super) fn new(
         stretches: Stretches<'g, 'a>,
@@ -54,23 +55,33 @@ impl<'g, 'a> Search<'g, 'a> {
         let candidates = stretches.unchanged();
         let mut search = Self { stretches, operators: candidates.len(), candidates, most };
         let mut height = search.peak() + 1;
-        for len in 1..=LONGEST.min(search.operators) {
-            for start in 0..=search.operators - len {
-                let stretch = start..start + len;
+        for round in search.rounds() {
+            for stretch in round {
                 if search.stretches.work < work && search.stretches.is_promising(&stretch, height) {
-                    let mut found = Vec::new();
-                    search.stretches.explore(stretch, most, &mut found);
-                    search.candidates.extend(found);
+                    search.stretches.explore(stretch, most, &mut search.candidates);
                     watch();
                 }
             }
             search.candidates.sort_by_key(|it| it.operators.start);
-            if len % 4 == 0 && search.stretches.work < work {
-                let recipes = search.limits(16).filter_map(|limit| search.best(limit, 0));
-                height = recipes.map(|it| it.bytes() + it.bytes() / 8).fold(height, u64::min);
+            if search.stretches.work >= work {
+                break;
             }
+            let recipes = search.limits(16).filter_map(|limit| search.best(limit, 0));
+            height = recipes.map(|it| it.bytes() + it.bytes() / 8).fold(height, u64::min);
         }
         search
+    }
+
+    /// Short stretches come first, and those with little load count as up to three times as long.
+    fn rounds(&self) -> Vec<Vec<Range<usize>>> {
+        let (mut rounds, peak) = (vec![Vec::new(); LONGEST], self.peak().max(1));
+        for len in 1..=LONGEST.min(self.operators) {
+            for stretch in (len..=self.operators).map(|end| end - len..end) {
+                let weight = 3 * peak - 2 * self.stretches.load(stretch.clone());
+                rounds[(len as u64 * weight / peak - 1) as usize / 3].push(stretch);
+            }
+        }
+        rounds
     }
 
     fn peak(&self) -> u64 {

@@ -2,10 +2,13 @@
 
 use crate::tflite::file::builtin::Builtin::{self, *};
 use crate::tflite::file::schema::Type;
-use crate::tflite::graph::{Call, Storage};
+use crate::tflite::graph::{Call, Storage, Tensor};
 
 /// The most inputs of a `CONCATENATION`.
 pub(crate) const MOST_JOINED: usize = 10;
+
+const DIFFERENT_SCALES: &str = "its tensors have different scales or zero points";
+const NOT_SYMMETRIC: &str = "it has i16 tensors whose zero point is not 0";
 
 /// The input whose type picks the kernel's code, and the types that it has code for.
 fn types(builtin: Builtin) -> Option<(usize, &'static str)> {
@@ -92,15 +95,49 @@ pub(crate) fn refusal(call: Call) -> Option<String> {
         }
         CONCATENATION => concatenation(call)?,
         PAD | PADV2 if !is_constant(1) => "its paddings are not constant",
-        PAD | PADV2 | SLICE if input.shape.len() > 5 => "its input has over 5 dimensions",
+        PAD | PADV2 | SLICE | TRANSPOSE if input.shape.len() > 5 => {
+            "its input has over 5 dimensions"
+        }
         TRANSPOSE if !is_constant(1) => "its permutation is not constant",
         RESIZE_BILINEAR | RESIZE_NEAREST_NEIGHBOR if !is_constant(1) => "its size is not constant",
+        EXPAND_DIMS if !is_constant(1) => "its axis is not constant",
+        SPLIT_V if !is_constant(2) => "its axis is not constant",
+        STRIDED_SLICE if !(1..4).all(is_constant) => "its bounds are not constant",
         SPLIT if !is_constant(0) => "its axis is not constant",
         ARG_MAX | ARG_MIN if output.kind != Type::INT32 => "its output is not i32",
         GATHER | GATHER_ND if call.input(1)?.kind != Type::INT32 => "its indexes are not i32",
-        _ => return None,
+        _ => quantization(builtin, input, output)?,
     };
     Some(cause.to_owned())
+}
+
+fn quantization(builtin: Builtin, input: &Tensor, output: &Tensor) -> Option<&'static str> {
+    let [from, to] = [input, output].map(|it| it.quantization().unwrap_or_default());
+    let keeps_type = matches!(
+        builtin,
+        L2_NORMALIZATION | LOGISTIC | LOG_SOFTMAX | PAD | PADV2 | TANH | TRANSPOSE
+    );
+    Some(match (builtin, output.kind) {
+        _ if keeps_type && input.kind != output.kind => "its input and output have different types",
+        (SOFTMAX, Type::INT8) if to != (1.0 / 256.0, -128) => {
+            "its output needs scale 1/256 and zero point -128"
+        }
+        (LOG_SOFTMAX, Type::INT8) if to != (1.0 / 16.0, 127) => {
+            "its output needs scale 1/16 and zero point 127"
+        }
+        (LOGISTIC, Type::INT8) if to.1 != -128 => "its output needs zero point -128",
+        (LOGISTIC | MUL | SOFTMAX | TANH, Type::INT16)
+            if input.kind == Type::INT16 && (from.1, to.1) != (0, 0) =>
+        {
+            NOT_SYMMETRIC
+        }
+        (AVERAGE_POOL_2D | MAX_POOL_2D, Type::INT8 | Type::INT16)
+            if from.1 != to.1 || (from.0 - to.0).abs() > 1e-6 =>
+        {
+            DIFFERENT_SCALES
+        }
+        _ => return None,
+    })
 }
 
 fn concatenation(call: Call) -> Option<&'static str> {
@@ -111,10 +148,8 @@ fn concatenation(call: Call) -> Option<&'static str> {
         _ if call.operator.inputs.len() > MOST_JOINED => "it has more than 10 inputs",
         _ if call.flag(1) => "it has a fused activation",
         kind if call.operands().any(|it| it.kind != kind) => "its tensors have different types",
-        Type::INT8 if scales.any(|it| it != scale) => {
-            "its tensors have different scales or zero points"
-        }
-        Type::INT16 if scales.any(|it| it.1 != 0) => "it has i16 tensors whose zero point is not 0",
+        Type::INT8 if scales.any(|it| it != scale) => DIFFERENT_SCALES,
+        Type::INT16 if scales.any(|it| it.1 != 0) => NOT_SYMMETRIC,
         _ => return None,
     })
 }
