@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 from test_tflite import CASES, Checked, embed
-from tflite_graphs import SAMPLE, make, saved, schema
+from tflite_graphs import SAMPLE, make, saved
 from tflite_interpreter import parsed, run
 from tflite_micro.python.tflite_micro import runtime
+from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 from tflite_networks import Network, others, person, vision
 
 CMSIS_NN = ("--kernels", "cmsis-nn")
