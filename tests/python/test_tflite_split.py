@@ -106,6 +106,8 @@ class Splitting(Checked):
         self.assertLess(report["extra_flash_bytes"], least["extra_flash_bytes"])
         self.assertEqual(report["added_operators"], ["CONCATENATION", "PAD", "SLICE"])
         self.assertFalse(self.check(model, "--split", "--arena", str(whole))["split"])
+        pinned = embed(model, "--split", "--arena", str(least["arena_bytes"]))[1]
+        self.assertLessEqual(pinned["arena_bytes"], least["arena_bytes"])
         with self.assertRaisesRegex(ValueError, "too small"):
             embed(model, "--split", "--arena", str(least["arena_bytes"] // 2))
 

@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(long, conflicts_with_all = ["in_place", "banks", "capacity", "align"])]
     pub split: bool,
     /// The most arithmetic that --split may add; with 0 nothing is computed twice [default: 10]
-    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, requires = "split")]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, allow_negative_numbers = true, requires = "split")]
     extra_work: Option<f64>,
     /// Drop a leading QUANTIZE and a trailing DEQUANTIZE, so that the model takes and gives integers.
     #[arg(long, conflicts_with_all = ["in_place", "banks"])]
@@ -126,9 +126,10 @@ impl Outcome {
             .as_ref()
             .map_or(String::new(), |peak| format!(", with the peak at {peak}"));
         let advice = match (self.arena.runtime.kernels, was_split) {
-            (None, _) => ". --kernels may lower it",
+            (None, false) => ". --kernels or --split may lower it",
+            (None, true) => ". --kernels or more --extra-work may lower it",
             (_, false) => ". --split may lower it",
-            _ => "",
+            (_, true) => ". More --extra-work may lower it",
         };
         ensure!(
             *bytes <= most,

@@ -78,10 +78,25 @@ impl Model<'_> {
         to_beat: u64,
         mut watch: impl FnMut(),
     ) -> Result<Option<Split>, ModelError> {
-        let fits = |bytes| options.arena.is_some_and(|most| bytes <= most);
-        if fits(to_beat) || self.obstacle_to_splitting(runtime).is_some() {
+        if options.arena >= Some(to_beat) || self.obstacle_to_splitting(runtime).is_some() {
             return Ok(None);
         }
+        let mut split = self.searched(runtime, options, &mut watch)?;
+        // What fits by the estimate may not once it is placed whole. A search from the start then
+        // gives just what it would with no arena, so the size that that reports always fits.
+        if split.is_none() && options.arena.is_some() {
+            split = self.searched(runtime, SplitOptions { arena: None, ..options }, &mut watch)?;
+        }
+        Ok(split.filter(|it| it.arena.bytes < to_beat))
+    }
+
+    /// A quick rewrite that fits the arena, or with no arena the smallest.
+    fn searched(
+        &self,
+        runtime: Runtime,
+        options: SplitOptions,
+        mut watch: impl FnMut(),
+    ) -> Result<Option<Split>, ModelError> {
         let before = Cost::of(&self.graph, runtime);
         let share = |whole: u64, percent: f64| (whole as f64 * percent / 100.0) as u64;
         let most = Cost {
@@ -103,23 +118,22 @@ impl Model<'_> {
             work: PLACING_WORK.min(4 * work),
         };
         let mut found = Vec::new();
-        // What fits by the estimate may not once it is placed whole. Then the smallest are tried.
-        for room in options.arena.map(room).into_iter().chain([0]) {
-            for rewrites in search.recipes(room, count, work / 2, &mut watch) {
-                match self.rewritten(&polisher, &rewrites)? {
-                    Some(split) if fits(split.arena.bytes) => return Ok(Some(split)),
-                    split => found.extend(split.map(|it| (it, rewrites))),
-                }
-                watch();
+        for rewrites in search.recipes(options.arena.map_or(0, room), count, work / 2, &mut watch) {
+            match self.rewritten(&polisher, &rewrites)? {
+                Some(split) if options.arena >= Some(split.arena.bytes) => return Ok(Some(split)),
+                split => found.extend(split.map(|it| (it, rewrites))),
             }
+            watch();
+        }
+        if options.arena.is_some() {
+            return Ok(None);
         }
         found.sort_by_key(|it| it.0.arena.bytes);
         for index in 0..found.len().min(count / 2) {
             let rewrites = polisher.polished(found[index].1.clone(), POLISHING_TRIES, &mut watch);
             found.extend(self.rewritten(&polisher, &rewrites)?.map(|it| (it, rewrites)));
         }
-        let splits = found.into_iter().map(|it| it.0).filter(|it| it.arena.bytes < to_beat);
-        Ok(splits.min_by_key(|it| it.arena.bytes))
+        Ok(found.into_iter().map(|it| it.0).min_by_key(|it| it.arena.bytes))
     }
 
     /// Why it cannot be [split](Self::split), whatever there might be to gain.
