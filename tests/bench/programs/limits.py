@@ -10,7 +10,8 @@ from allocators import Launch, with_each
 
 
 def outcome(launch: Launch) -> str:
-    done = subprocess.run(launch.command, env=launch.environment(), capture_output=True, text=True)
+    settings = launch.environment()
+    done = subprocess.run(launch.command, env=settings, capture_output=True, text=True, check=False)
     return signal.Signals(-done.returncode).name if done.returncode < 0 else done.stdout
 
 

@@ -186,6 +186,7 @@ static void many_blocks_freed_in_a_child(void) {
   for (int at = 0; at < 100000; at++) CHECK((blocks[at] = malloc(128 * KIB)));
   for (int at = 0; at < 100000; at += 16) *blocks[at] = 1;
   pid_t child = fork();
+  if (child < 0 && errno == ENOMEM) return (void)puts("skipped: a child of 13 GiB is refused");
   for (int at = 0; !child && at < 100000; at += 2) free(blocks[at]);
   if (!child) _exit(mappings() > 45000);
   expect_success(child);
