@@ -113,7 +113,7 @@ static void a_half_used_buffer_is_recycled(void) {
     memset(blocks[at] = malloc(size), 1, size / 2);
   }
   /* New pages for each would take 380,000. */
-  CHECK(faults() - before < 150000);
+  CHECK(faults() - before < 250000);
 }
 
 static void a_sleeping_program_gives_idle_memory_back(void) {

@@ -76,6 +76,10 @@ impl HostPool<'_> {
             && is_sparse
             && self.memory.idle() + len(pages) <= self.account.most_trusted() / 2;
         if let Some(untouched) = untouched.filter(|_| !is_scratch && len(pages) >= traits.size) {
+            if traits.home != Home::Recycled {
+                // It was lent nothing, so it shows how its class is used now.
+                self.habits.forget(traits.class);
+            }
             self.judge(traits.class, traits.size, untouched, len(pages));
         }
         if traits.home == Home::Apart {

@@ -38,9 +38,16 @@ impl Habits {
         self.of_class[usize::from(class.0)]
     }
 
+    /// A block that was lent pages can look filled though it is not, so this clears no sparse class.
     pub(crate) fn note_filled(&mut self, class: Class, bytes: u64) {
-        self.of_class[usize::from(class.0)] = Habit::Filled;
+        if self.of(class) == Habit::Unknown {
+            self.of_class[usize::from(class.0)] = Habit::Filled;
+        }
         self.count_written(bytes);
+    }
+
+    pub(crate) fn forget(&mut self, class: Class) {
+        self.of_class[usize::from(class.0)] = Habit::Unknown;
     }
 
     pub(crate) fn note_sparse(&mut self, class: Class) {
