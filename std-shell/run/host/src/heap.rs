@@ -71,7 +71,7 @@ pub enum Found<T> {
 
 /// Runs when the pool has been used, and before its lock is released. What it returns runs after.
 /// The flag says whether the use was a request.
-pub type Hook = fn(&mut HostPool, bool) -> Option<fn()>;
+pub(crate) type Hook = fn(&mut HostPool, bool) -> Option<fn()>;
 
 /// A pool that any thread can use.
 pub struct Heap<'a> {

@@ -4,6 +4,7 @@
 //! It needs the C library but not `std`, which would bring `libgcc_s` into every program that the
 //! pool is preloaded into, ahead of the version that the program ships.
 #![no_std]
+#![warn(unreachable_pub)]
 
 #[cfg(all(target_os = "linux", not(miri)))]
 #[doc(hidden)]

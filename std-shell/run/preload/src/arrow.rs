@@ -17,12 +17,12 @@ unsafe extern "C" {
 /// Other allocators read their settings while they start, when a look-up could call them again.
 static NEXT: AtomicPtr<core::ffi::c_void> = AtomicPtr::new(secure_getenv as Getenv as *mut _);
 
-pub fn look_up() {
+pub(crate) fn look_up() {
     NEXT.store(next::find(c"getenv"), Relaxed);
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
+pub(crate) unsafe extern "C" fn getenv(name: *const c_char) -> *mut c_char {
     // SAFETY: the slot holds a function of this type, and the caller passes a C string.
     let (value, name) = unsafe {
         let next = core::mem::transmute::<*mut core::ffi::c_void, Getenv>(NEXT.load(Relaxed));

@@ -11,12 +11,12 @@ use crate::{settings, stack};
 const NO_LIMIT: u64 = u64::MAX;
 
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_is_serving() -> bool {
+pub(crate) extern "C" fn tenure_host_is_serving() -> bool {
     settings::is_serving()
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_statistics(out: &mut ForeignStatistics) {
+pub(crate) extern "C" fn tenure_host_statistics(out: &mut ForeignStatistics) {
     let figures = process::statistics();
     *out = ForeignStatistics {
         live_bytes: figures.live_bytes,
@@ -38,7 +38,7 @@ pub extern "C" fn tenure_host_statistics(out: &mut ForeignStatistics) {
 
 /// Returns 0, or the least limit that would have been accepted.
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_set_limit(bytes: u64) -> u64 {
+pub(crate) extern "C" fn tenure_host_set_limit(bytes: u64) -> u64 {
     match settings::set_limit(Some(bytes).filter(|&bytes| bytes != NO_LIMIT)) {
         Ok(()) => 0,
         Err(Error::LimitTooLow { needed, .. }) => needed,
@@ -47,28 +47,28 @@ pub extern "C" fn tenure_host_set_limit(bytes: u64) -> u64 {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_trim() {
+pub(crate) extern "C" fn tenure_host_trim() {
     process::trim();
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_reset_peak() {
+pub(crate) extern "C" fn tenure_host_reset_peak() {
     process::reset_peak();
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_end_step() {
+pub(crate) extern "C" fn tenure_host_end_step() {
     process::end_step();
 }
 
 /// Returns 0 or an `errno`, as does the next.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenure_host_start_trace(path: *const c_char) -> c_int {
+pub(crate) unsafe extern "C" fn tenure_host_start_trace(path: *const c_char) -> c_int {
     // SAFETY: the caller passes a C string.
     process::start_trace(unsafe { CStr::from_ptr(path) }, stack::prepare()).err().unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn tenure_host_finish_trace() -> c_int {
+pub(crate) extern "C" fn tenure_host_finish_trace() -> c_int {
     process::finish_trace().err().unwrap_or(0)
 }

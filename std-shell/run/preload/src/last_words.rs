@@ -25,13 +25,13 @@ static ONE_SHOTS: [AtomicUsize; SIGNALS.len()] = [const { AtomicUsize::new(0) };
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-pub fn arrange() {
+pub(crate) fn arrange() {
     IS_WANTED.store(true, Relaxed);
     renew();
 }
 
 /// A forked child may be the first process of a namespace, or the child of one.
-pub fn renew() {
+pub(crate) fn renew() {
     if IS_WANTED.load(Relaxed) {
         SIGNALS.into_iter().for_each(renew_one);
     }
@@ -85,7 +85,7 @@ unsafe extern "C" fn run_once(number: c_int, about: *mut libc::siginfo_t, contex
     unsafe { transmute::<sighandler_t, Handler>(handler)(number, about, context) }
 }
 
-pub fn with_signals_blocked(work: impl FnOnce()) {
+pub(crate) fn with_signals_blocked(work: impl FnOnce()) {
     // SAFETY: the pointers are to locals, and zeros are the empty set.
     unsafe {
         let (mut all, mut before) = (zeroed(), zeroed());
@@ -135,7 +135,7 @@ impl Disguise {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn sigaction(
+pub(crate) unsafe extern "C" fn sigaction(
     number: c_int,
     new: *const libc::sigaction,
     old: *mut libc::sigaction,
@@ -165,7 +165,7 @@ pub unsafe extern "C" fn sigaction(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn __sigaction(
+pub(crate) unsafe extern "C" fn __sigaction(
     number: c_int,
     new: *const libc::sigaction,
     old: *mut libc::sigaction,
@@ -178,7 +178,7 @@ pub unsafe extern "C" fn __sigaction(
 macro_rules! setters {
     ($($($name:ident),* => $next:ident, is_one_shot: $is_one_shot:literal;)*) => {$($(
         #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
+        pub(crate) unsafe extern "C" fn $name(number: c_int, handler: sighandler_t) -> sighandler_t {
             let disguise = Disguise::of(number);
             // SAFETY: the caller's promises are the same.
             disguise.shown(unsafe { next::$next(number, disguise.installed(handler, $is_one_shot)) })

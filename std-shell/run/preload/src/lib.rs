@@ -3,6 +3,7 @@
 //! `cargo build --profile preload -p tenure-preload` builds the library that the command carries.
 //! Under any other profile it links `std`, and is only good for checking the code.
 #![cfg_attr(panic = "abort", no_std)]
+#![warn(unreachable_pub)]
 #![cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 
 extern crate alloc;

@@ -45,7 +45,7 @@ fn identity(descriptor: c_int) -> Option<[u64; 2]> {
 
 /// `TENURE_STATS` is `1`, or the `DEVICE:INODE` of the one stream to write to. That keeps the line
 /// out of the output that a program captures from its children.
-pub fn wants_statistics() -> Option<[u64; 2]> {
+pub(crate) fn wants_statistics() -> Option<[u64; 2]> {
     let setting = settings::variable(c"TENURE_STATS")?.to_str().ok()?;
     let ours = identity(libc::STDERR_FILENO)?;
     let is_wanted = match setting.split_once(':') {
@@ -107,7 +107,7 @@ fn is_destination(descriptor: c_int) -> bool {
 }
 
 /// Reports now, for a process that may not be allowed to later. Its children report nothing.
-pub fn end_early() {
+pub(crate) fn end_early() {
     HAS_ENDED_EARLY.store(true, Relaxed);
     if is_named(&REPORTER) && settings::is_the_command() {
         let note = "the program is installing a seccomp filter, so its figures and trace end here";
@@ -125,7 +125,7 @@ extern "C" fn end() {
 }
 
 /// For a handler that ends the process next.
-pub fn end_by_signal() {
+pub(crate) fn end_by_signal() {
     if is_named(&REPORTER) {
         DYING.store(os::process_id(), Relaxed);
     }
@@ -202,7 +202,7 @@ fn report(output: c_int, figures: &tenure_host::HostStatistics) {
 
 /// Shells and Python's workers leave this way, which runs no destructors.
 #[unsafe(no_mangle)]
-pub extern "C" fn _exit(status: c_int) {
+pub(crate) extern "C" fn _exit(status: c_int) {
     end();
     // SAFETY: any status will do.
     unsafe { next::exit(status) }

@@ -68,36 +68,36 @@ fn serve(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn malloc(size: usize) -> *mut c_void {
+pub(crate) extern "C" fn malloc(size: usize) -> *mut c_void {
     // SAFETY: any size will do.
     serve(size, ALIGN, false, move || unsafe { next::malloc(size) })
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
+pub(crate) extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     // SAFETY: any sizes will do.
     serve(count.saturating_mul(size), ALIGN, true, move || unsafe { next::calloc(count, size) })
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
+pub(crate) extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
     // SAFETY: the C library checks the alignment.
     serve(size, align, false, move || unsafe { next::memalign(align, size) })
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
+pub(crate) extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
     // SAFETY: the C library checks the alignment.
     serve(size, align, false, move || unsafe { next::aligned_alloc(align, size) })
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn valloc(size: usize) -> *mut c_void {
+pub(crate) extern "C" fn valloc(size: usize) -> *mut c_void {
     memalign(os::small_page() as usize, size)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn pvalloc(size: usize) -> *mut c_void {
+pub(crate) extern "C" fn pvalloc(size: usize) -> *mut c_void {
     match size.checked_next_multiple_of(os::small_page() as usize) {
         Some(size) => valloc(size),
         None => or_no_memory(ptr::null_mut()),
@@ -105,7 +105,11 @@ pub extern "C" fn pvalloc(size: usize) -> *mut c_void {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, size: usize) -> c_int {
+pub(crate) unsafe extern "C" fn posix_memalign(
+    out: *mut *mut c_void,
+    align: usize,
+    size: usize,
+) -> c_int {
     // SAFETY: the caller's promises are the same.
     unsafe {
         if align < size_of::<usize>() || !align.is_power_of_two() {
@@ -127,7 +131,7 @@ pub unsafe extern "C" fn posix_memalign(out: *mut *mut c_void, align: usize, siz
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn free(block: *mut c_void) {
+pub(crate) unsafe extern "C" fn free(block: *mut c_void) {
     #[inline(never)]
     unsafe fn perhaps_pooled(block: *mut c_void) {
         // SAFETY: the caller gives it up, and it has to be the next allocator's if not the pool's.
@@ -148,7 +152,7 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+pub(crate) unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller's promises are the same.
     unsafe {
         if size >= MID || process::may_own(block.cast()) || next::early_size(block).is_some() {
@@ -201,7 +205,7 @@ unsafe fn realloc_slowly(block: *mut c_void, size: usize) -> *mut c_void {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+pub(crate) unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
     // SAFETY: the block is null or live, and the next allocator's if it is not ours.
     unsafe {
         match process::size_of(block.cast()) {
@@ -213,7 +217,7 @@ pub unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn malloc_trim(padding: usize) -> c_int {
+pub(crate) extern "C" fn malloc_trim(padding: usize) -> c_int {
     // SAFETY: any padding will do.
     c_int::from(process::make_room()) | unsafe { next::malloc_trim(padding) }
 }
@@ -221,6 +225,6 @@ pub extern "C" fn malloc_trim(padding: usize) -> c_int {
 /// AddressSanitizer refuses to start behind another library. It is safe here, since the pool
 /// stands aside for it.
 #[unsafe(no_mangle)]
-pub extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
+pub(crate) extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
     c"verify_asan_link_order=0".as_ptr()
 }

@@ -14,12 +14,12 @@ use tenure_core::StaticArena;
 use tenure_host::os;
 
 /// What `malloc` aligns to.
-pub const ALIGN: usize = 16;
+pub(crate) const ALIGN: usize = 16;
 
 static EARLY: StaticArena<{ 16 * 1024 }> = StaticArena::new();
 
 /// The definition of `name` that this library hides.
-pub fn find(name: &CStr) -> *mut c_void {
+pub(crate) fn find(name: &CStr) -> *mut c_void {
     // SAFETY: the name is a C string.
     let symbol = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
     if symbol.is_null() {
@@ -32,7 +32,7 @@ pub fn find(name: &CStr) -> *mut c_void {
 ///
 /// # Safety
 /// `F` must be the symbol's type.
-pub unsafe fn optional<F>(name: &CStr) -> Option<F> {
+pub(crate) unsafe fn optional<F>(name: &CStr) -> Option<F> {
     // SAFETY: the name is a C string. The program must not find our failure in `dlerror`.
     unsafe {
         let symbol = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
@@ -44,7 +44,7 @@ pub unsafe fn optional<F>(name: &CStr) -> Option<F> {
     }
 }
 
-pub type Handler = Option<unsafe extern "C" fn()>;
+pub(crate) type Handler = Option<unsafe extern "C" fn()>;
 
 macro_rules! functions {
     ($($slot:ident = $symbol:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $early:block)*) => {
@@ -60,7 +60,7 @@ macro_rules! functions {
             /// # Safety
             /// As for the C function of the same name.
             #[inline(always)]
-            pub unsafe fn $name($($argument: $type),*) -> $result {
+            pub(crate) unsafe fn $name($($argument: $type),*) -> $result {
                 type Function = unsafe extern "C" fn($($type),*) -> $result;
                 // SAFETY: the slot holds the stub or the C function, and both have this type.
                 unsafe { transmute_copy::<_, Function>(&$slot.load(Relaxed))($($argument),*) }
@@ -114,7 +114,7 @@ fn system(call: core::ffi::c_long, [first, second, third]: [usize; 3]) -> c_int 
 
 /// Says whether the functions are known. They are not while the look-up itself calls one. No second
 /// thread can see that, since starting a thread allocates.
-pub fn look_up() -> bool {
+pub(crate) fn look_up() -> bool {
     const UNKNOWN: u8 = 0;
     const LOOKING: u8 = 1;
     const KNOWN: u8 = 2;
@@ -149,7 +149,7 @@ fn early(size: usize) -> *mut c_void {
 /// # Safety
 /// `block` must be null or live.
 #[inline(always)]
-pub unsafe fn early_size(block: *mut c_void) -> Option<usize> {
+pub(crate) unsafe fn early_size(block: *mut c_void) -> Option<usize> {
     if block.addr().wrapping_sub((&raw const EARLY).addr()) >= size_of_val(&EARLY) {
         return None;
     }
@@ -158,7 +158,7 @@ pub unsafe fn early_size(block: *mut c_void) -> Option<usize> {
 }
 
 /// The allocator behind this library, for Rust.
-pub struct Next;
+pub(crate) struct Next;
 
 // SAFETY: each call goes to a C function that gives the size and at least the alignment.
 unsafe impl GlobalAlloc for Next {

@@ -33,7 +33,7 @@ const FAMILY: [&[&CStr]; 11] = [
 
 /// Does nothing where the table cannot be changed. From here on, `next::find` must not be asked for
 /// the family: it would find this library.
-pub fn the_c_library() -> Option<()> {
+pub(crate) fn the_c_library() -> Option<()> {
     let ours = Object::around(the_c_library as *const c_void)?;
     let glibc = Object::around(next::find(c"gnu_get_libc_version"))?;
     let (pages, access) = glibc.segment_around(glibc.symbols.addr())?;

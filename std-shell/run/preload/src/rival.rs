@@ -10,7 +10,7 @@ use core::ptr;
 use crate::next;
 
 /// The file of the program or library that has one.
-pub fn find() -> Option<&'static CStr> {
+pub(crate) fn find() -> Option<&'static CStr> {
     let c_library = definition(next::find(c"gnu_get_libc_version"))?.dli_fbase;
     let ours = definition(find as *const c_void)?.dli_fbase;
     let rival = [c"malloc", c"free", c"realloc"]

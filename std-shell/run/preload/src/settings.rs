@@ -18,7 +18,7 @@ static IS_SERVING: AtomicBool = AtomicBool::new(false);
 static IS_COMMAND: AtomicBool = AtomicBool::new(false);
 
 /// The value must be used before the program can change its environment.
-pub fn variable(name: &CStr) -> Option<&'static CStr> {
+pub(crate) fn variable(name: &CStr) -> Option<&'static CStr> {
     // SAFETY: the name is a C string, and so is any value.
     unsafe { libc::getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }
         .filter(|value| !value.is_empty())
@@ -27,7 +27,7 @@ pub fn variable(name: &CStr) -> Option<&'static CStr> {
 /// Whether requests go to the pool. The first call reads the settings, which other libraries'
 /// constructors can need before ours has run.
 #[inline(always)]
-pub fn is_serving() -> bool {
+pub(crate) fn is_serving() -> bool {
     IS_SERVING.load(Acquire) || read_once()
 }
 
@@ -43,11 +43,11 @@ fn read_once() -> bool {
 }
 
 /// Whether this is the process that `tenure run` started, and not one of its children.
-pub fn is_the_command() -> bool {
+pub(crate) fn is_the_command() -> bool {
     IS_COMMAND.load(Relaxed)
 }
 
-pub fn enter_child() {
+pub(crate) fn enter_child() {
     IS_COMMAND.store(false, Relaxed);
 }
 
@@ -93,7 +93,7 @@ fn read() -> bool {
 }
 
 /// Changes the limit, which counts the system allocator's blocks too.
-pub fn set_limit(limit: Option<u64>) -> Result<(), Error> {
+pub(crate) fn set_limit(limit: Option<u64>) -> Result<(), Error> {
     if limit.is_some() {
         system::begin_counting();
     }

@@ -19,7 +19,7 @@ macro_rules! with_one_thread {
             }
 
             #[unsafe(no_mangle)]
-            pub unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
+            pub(crate) unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
                 type Function = unsafe extern "C" fn($($type),*) -> c_int;
                 let function = next_in(&$name::NEXT, $symbol);
                 // SAFETY: that is the function's type, and the caller's promises are the same.
@@ -30,7 +30,7 @@ macro_rules! with_one_thread {
         )*
 
         /// The calls are often made in a new child, where the loader's lock may never be released.
-        pub fn look_up() {
+        pub(crate) fn look_up() {
             for (slot, name) in [(&CLONE, c"clone"), $((&$name::NEXT, $symbol)),*] {
                 // SAFETY: a pointer can stand for any function.
                 slot.store(unsafe { next::optional(name) }.unwrap_or_default(), Relaxed);
@@ -120,7 +120,7 @@ fn next_in(slot: &Slot, name: &CStr) -> *mut c_void {
 /// What `pthread_atfork` calls. The pool's handlers have to be the first that are registered, and
 /// other libraries' constructors run before ours.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn __register_atfork(
+pub(crate) unsafe extern "C" fn __register_atfork(
     before: Handler,
     in_parent: Handler,
     in_child: Handler,

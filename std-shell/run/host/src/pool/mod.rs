@@ -68,7 +68,7 @@ pub enum Refusal {
 }
 
 /// Tells the resident memory of the process.
-pub type Gauge = fn() -> Option<u64>;
+pub(crate) type Gauge = fn() -> Option<u64>;
 
 /// Blocks that are known by their address, as `malloc`'s are.
 #[derive(Debug)]

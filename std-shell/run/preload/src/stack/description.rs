@@ -8,10 +8,10 @@ use tenure_text::labels::{FRAME_SEPARATOR, Rank};
 
 /// Text that refuses to grow past `MOST` bytes.
 #[derive(Debug, Default)]
-pub struct Bounded<const MOST: usize>(String);
+pub(super) struct Bounded<const MOST: usize>(String);
 
 impl<const MOST: usize> Bounded<MOST> {
-    pub fn truncate(&mut self, len: usize) {
+    pub(super) fn truncate(&mut self, len: usize) {
         self.0.truncate(len);
     }
 }
@@ -34,23 +34,23 @@ impl<const MOST: usize> Deref for Bounded<MOST> {
 }
 
 /// Room for one path or name. What does not fit is left off.
-pub type Name = Bounded<1024>;
+pub(super) type Name = Bounded<1024>;
 
 #[derive(Debug, Default)]
-pub struct Description {
+pub(super) struct Description {
     frames: Bounded<{ 24 * 1024 }>,
     label: Option<(Rank, Range<usize>)>,
     is_full: bool,
 }
 
 impl Description {
-    pub fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.frames.truncate(0);
         (self.label, self.is_full) = (None, false);
     }
 
     /// Adds the caller of the frames so far, as `function (file:line)` or `function (file)`.
-    pub fn push(&mut self, function: &str, path: &str, line: Option<i32>, rank: Rank) {
+    pub(super) fn push(&mut self, function: &str, path: &str, line: Option<i32>, rank: Rank) {
         if self.is_full {
             return;
         }
@@ -80,12 +80,12 @@ impl Description {
         }
     }
 
-    pub fn label(&self) -> &str {
+    pub(super) fn label(&self) -> &str {
         self.label.as_ref().map_or("", |(_, place)| &self.frames[place.clone()])
     }
 
     /// Innermost first.
-    pub fn frames(&self) -> &str {
+    pub(super) fn frames(&self) -> &str {
         &self.frames
     }
 }

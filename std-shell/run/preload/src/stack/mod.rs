@@ -25,7 +25,7 @@ const MOST_STACKS: usize = 1 << 18;
 const LONGEST_CELLS: usize = 56 * 1024;
 
 /// Looks for an interpreter. That takes the loader's lock, so the pool's must not be held.
-pub fn prepare() -> NewLabeller {
+pub(crate) fn prepare() -> NewLabeller {
     python::look_up();
     || Box::<Stacks>::default()
 }

@@ -28,7 +28,7 @@ unsafe extern "C" {
 }
 
 #[derive(Debug, Default)]
-pub struct Stack {
+pub(super) struct Stack {
     /// An address inside each call, innermost first.
     addresses: Vec<usize>,
     symbols: Symbols,
@@ -45,7 +45,7 @@ extern "C" fn visit(context: *mut c_void, addresses: &mut Vec<usize>) -> c_int {
 }
 
 impl Stack {
-    pub fn capture(&mut self, hasher: &mut impl Hasher) {
+    pub(super) fn capture(&mut self, hasher: &mut impl Hasher) {
         self.addresses.clear();
         if self.addresses.try_reserve_exact(MOST_FRAMES).is_ok() {
             // SAFETY: `visit` takes the list that is passed, and does not unwind.
@@ -54,7 +54,7 @@ impl Stack {
         self.addresses.hash(hasher);
     }
 
-    pub fn describe(&mut self, description: &mut Description) {
+    pub(super) fn describe(&mut self, description: &mut Description) {
         let ours = self.symbols.mapping_of((visit as *const ()).addr());
         for &address in &self.addresses {
             if ours.as_ref().is_some_and(|ours| ours.contains(&address)) {

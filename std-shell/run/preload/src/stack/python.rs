@@ -85,7 +85,7 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
     }
 }
 
-pub fn look_up() {
+pub(super) fn look_up() {
     if PYTHON.load(Acquire).is_null()
         && let Some(python) = Python::find()
     {
@@ -221,7 +221,7 @@ fn python() -> Option<&'static Python> {
 
 /// Hashes the calling thread's frames, and says whether it has any. The names count too, since a
 /// code object's address is used again once it is freed.
-pub fn hash(hasher: &mut impl Hasher) -> bool {
+pub(super) fn hash(hasher: &mut impl Hasher) -> bool {
     let Some(python) = python() else { return false };
     let mut has_frames = false;
     python.walk(|code, offset| {
@@ -234,7 +234,7 @@ pub fn hash(hasher: &mut impl Hasher) -> bool {
     has_frames
 }
 
-pub fn describe(description: &mut Description) {
+pub(super) fn describe(description: &mut Description) {
     let Some(python) = python() else { return };
     python.walk(|code, offset| {
         // SAFETY: the code is alive, the offset is inside it, and the names are copied at once.

@@ -14,7 +14,7 @@ use object::read::elf::{FileHeader, ProgramHeader, Sym, SymbolTable};
 use object::{Endianness, SymbolIndex};
 use tenure_host::os;
 
-pub struct Place<'a> {
+pub(super) struct Place<'a> {
     pub path: &'a str,
     /// As `addr2line` takes it.
     pub address: u64,
@@ -57,14 +57,14 @@ struct Table {
 }
 
 #[derive(Debug, Default)]
-pub struct Symbols(Vec<Mapping>);
+pub(super) struct Symbols(Vec<Mapping>);
 
 impl Symbols {
-    pub fn mapping_of(&mut self, address: usize) -> Option<Range<usize>> {
+    pub(super) fn mapping_of(&mut self, address: usize) -> Option<Range<usize>> {
         Some(self.mapping(address)?.addresses.clone())
     }
 
-    pub fn find(&mut self, address: usize) -> Option<Place<'_>> {
+    pub(super) fn find(&mut self, address: usize) -> Option<Place<'_>> {
         let Mapping { addresses, offset, path, table, .. } = self.mapping(address)?;
         let (path, past_start) = (&**path, (address - addresses.start) as u64);
         let table = table.get_or_insert_with(|| Table::read(path, *offset)).as_ref();
